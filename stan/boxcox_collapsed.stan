@@ -21,7 +21,9 @@ data {
   int<lower=1> N;
   int<lower=1> K;
   vector[N] u; // log(y / geometric mean), or sign(y) log(1 + |y|) for Yeo-Johnson
+  vector[N] root_weight; // 1, unless these rows stand for many more: each counts its square times
   matrix[N, K] basis; // orthonormal, spanning the columns of X and the intercept
+  int<lower=0> residual_dof; // the rows of the data, less K
   int<lower=0, upper=1> yeo_johnson;
   real centre; // the log of the geometric mean, or the mean of u for Yeo-Johnson
   real<lower=0> rss_floor;
@@ -37,7 +39,7 @@ data {
 }
 transformed data {
   matrix[K, N] to_basis = basis';
-  vector[K] ones = to_basis * ones_vector(N);
+  vector[K] ones = to_basis * root_weight;
   real power_drop = yeo_johnson && centre < 0 ? 2 : 0;
   vector[N] near = u;
   vector[yeo_johnson * N] beyond;
@@ -60,16 +62,17 @@ model {
   target += exponential_lpdf(noise | unit / noise_mean) + log(noise);
 
   // The Jacobian of t does not depend on lambda, because t is centred on the data.
-  vector[N] t = working(near, beyond, centre, lambda - power_drop);
+  vector[N] t = root_weight .* working(near, beyond, centre, lambda - power_drop);
   vector[K] projection = to_basis * t;
   real rss = squared_distance(t, basis * projection) + rss_floor;
   target += normal_lpdf(projection | -shift * ones, hypot(fitted_sd / unit, noise));
-  target += -(N - K) * log(noise) - rss / (2 * square(noise));
+  target += -residual_dof * log(noise) - rss / (2 * square(noise));
 }
 generated quantities {
   array[K] real fitted;
   {
-    vector[K] projection = to_basis * working(near, beyond, centre, lambda - power_drop);
+    vector[N] t = root_weight .* working(near, beyond, centre, lambda - power_drop);
+    vector[K] projection = to_basis * t;
     vector[K] odds = square(noise * unit ./ fitted_sd); // of the prior against the data
     fitted = normal_rng((projection - shift * odds .* ones) ./ (1 + odds), noise ./ sqrt(1 + odds));
   }

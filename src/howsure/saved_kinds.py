@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.interpolate import CubicSpline
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 CLASSES = {
     "BayesianBoxCoxLinearRegression": "howsure.boxcox.estimator:BayesianBoxCoxLinearRegression",
-    "BinnedRegression": "howsure.boxcox.regression:BinnedRegression",
     "BoxCoxPredictive": "howsure.boxcox.predictive:BoxCoxPredictive",
     "BoxCoxScale": "howsure.boxcox.scales:BoxCoxScale",
     "BoxCoxWarp": "howsure.ibug.target:BoxCoxWarp",
@@ -51,6 +49,8 @@ CLASSES = {
     "XGBRegressor": "xgboost:XGBRegressor",
 }
 """Saved attribute by attribute. The values say where each class lives now."""
+RETIRED = {"BinnedRegression"}
+"""Kinds in older formats. They load as None, and their owner's ``__setstate__`` works them out."""
 
 
 class Form(NamedTuple):
@@ -115,11 +115,6 @@ FORMS = {
     "Interval": Form("pandas:Interval", lambda i: (i.left, i.right, i.closed), pd.Interval),
     "Timestamp": Form("pandas:Timestamp", lambda time: [time.isoformat()], pd.Timestamp),
     "Period": Form("pandas:Period", lambda period: (str(period), period.freqstr), pd.Period),
-    "csr_array": Form(
-        "scipy:csr_array",
-        lambda matrix: ((matrix.data, matrix.indices, matrix.indptr), matrix.shape),
-        sparse.csr_array,
-    ),
     "CubicSpline": Form("scipy:CubicSpline", lambda s: (s.c, s.x), CubicSpline.construct_fast),
     "Pipeline": Form(
         "sklearn:Pipeline", lambda p: [p.get_params(deep=False)], lambda params: Pipeline(**params)

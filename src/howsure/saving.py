@@ -22,10 +22,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from howsure.saved_kinds import CLASSES, FORMS, kind_of
+from howsure.saved_kinds import CLASSES, FORMS, RETIRED, kind_of
 from howsure.wrappers import unwrap
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "howsure.json"
 
 
@@ -146,6 +146,8 @@ class _Reader:
         if not isinstance(entry, dict):
             return entry
         ((kind, content),) = entry.items()
+        if kind in RETIRED:
+            return None
         if kind in FORMS:
             return FORMS[kind].put_together(*self.unpack(content))
         if kind in CLASSES:

@@ -9,11 +9,11 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 
-from howsure.boxcox.numpyro_backend import collapsed
+from howsure.boxcox.numpyro_backend import Data, collapsed
 from howsure.boxcox.stan_backend import stan_data
 from howsure.cmdstan import stan_model
 from howsure.datasets import load, poisson_experiment
-from tests.boxcox.truth import CASES, DIRECT, IGNORE_LAMBDA, Truth, fit, simulate
+from tests.boxcox.truth import CASES, DIRECT, IGNORE_LAMBDA, YEO_JOHNSON, Truth, fit, simulate
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_LAMBDA)
 POINTS = [(0.0, 0.3), (1e-5, 0.2), (-0.7, 0.5), (1.5, 1.1), (2.0, 0.4)]  # λ and the noise
@@ -29,11 +29,19 @@ def assert_same_up_to_a_constant(found, expected):
     assert_allclose(np.diff(found), np.diff(expected), atol=1e-6)
 
 
-@pytest.mark.parametrize("case", [name for name in CASES if "fixed" not in name])
+X_MANY, Y_MANY = simulate(600)
+DENSITY_CASES = {name: case for name, case in CASES.items() if "fixed" not in name} | {
+    "condensed, direct": (X_MANY, Y_MANY, DIRECT),
+    "condensed, yeojohnson": (X_MANY, Y_MANY - 4, YEO_JOHNSON),
+}
+
+
+@pytest.mark.parametrize("case", DENSITY_CASES)
 def test_collapsed_log_densities_match_scipy(case):
-    X, y, options = CASES[case]
+    X, y, options = DENSITY_CASES[case]
     model, truth = fit(X, y, **options)._model, Truth(X, y, **options)
     data = stan_data(model, np.zeros(2), np.ones(2))
+    assert (data["N"] < len(y)) == case.startswith("condensed")
     scipy, stan, numpyro, exact = [], [], [], []
     for lam, noise in POINTS:
         sigma = noise * model.scale.units(lam)[0]
@@ -51,7 +59,7 @@ def test_collapsed_log_densities_match_scipy(case):
         parameters = {"standard": [lam, np.log(noise)]}
         stan.append(stan_log_density("boxcox_collapsed", parameters, data, jacobian=True))
         with jax.enable_x64(True):
-            arguments = model, jax.numpy.asarray(model.u), model.design.basis
+            arguments = model.scale, Data.of(model)
             sites = {"lambda": jax.numpy.asarray(lam), "noise": jax.numpy.asarray(noise)}
             numpyro.append(float(log_density(collapsed, arguments, {}, sites)[0]) + np.log(noise))
         statistics = model.regression(np.array([lam]))
@@ -165,12 +173,21 @@ def test_stan_agrees_on_many_rows_and_writes_nothing_per_row(monkeypatch):
         return draws
 
     monkeypatch.setattr(CmdStanModel, "sample", spy)
-    X, y = simulate(4200, 1)  # enough for the exact backend to bin them
+    X, y = simulate(4200, 1)
     stan, exact = fit(X, y, backend="cmdstanpy", n_warmup=200, n_chains=2), fit(X, y)
     assert_same_distribution(
         stan.posterior_["lambda"].ravel(), exact.posterior_["lambda"].reshape(-1, 1)
     )
     assert widths[0] < 20
+
+
+def test_numpyro_compiles_once_for_tables_of_a_like_size_and_keeps_none_of_their_numbers():
+    X, y = simulate(60)
+    assert_agrees_with_exact(X, y - 4, "numpyro", **YEO_JOHNSON, **DIRECT)
+    with jax.no_tracing():
+        assert_agrees_with_exact(
+            X[:50], y[:50] - 8, "numpyro", **YEO_JOHNSON, w_s=3.0, sigma_beta=1.0
+        )
 
 
 @pytest.mark.parametrize("n_warmup", [0, 20])

@@ -50,7 +50,7 @@ def trees():
 
 def models():
     (X, y), (X_val, y_val) = table(80), table(40, seed=1)
-    X_many, y_many = table(4100)
+    X_many, y_many = table(600)
     fitted = {name: model.fit(X, y) for name, model in trees().items()}
     frozen = IBUGRegressor(FrozenEstimator(fitted["lightgbm"]), random_state=0)
     crossed = IBUGRegressor(trees()["xgboost"], cv=2, transform="boxcox", random_state=0)
@@ -63,7 +63,7 @@ def models():
         **{name: SplitConformal(m).fit(*table(20, seed=2)) for name, m in uncalibrated.items()},
         "frozen": frozen.fit(X, y - y.min(), X_val=X_val, y_val=np.maximum(y_val - y.min(), 0)),
         "plain": clone(frozen).fit(X, y, X_val=X_val, y_val=y_val),
-        "binned": boxcox(transform="yeojohnson", fixed_lambda=0).fit(X_many, y_many - 1),
+        "condensed": boxcox(transform="yeojohnson", fixed_lambda=0).fit(X_many, y_many - 1),
     }
 
 

@@ -117,7 +117,8 @@ class BayesianBoxCoxLinearRegression(Regressor):
         if self.backend == "numpyro":
             require("numpyro", "numpyro")
         backend = importlib.import_module(f"howsure.boxcox.{BACKENDS[self.backend]}")
-        is_long = len(target) * self.n_chains * (self.n_warmup + self.n_samples) > LONG_RUN
+        n_iterations = self.n_chains * (self.n_warmup + self.n_samples)
+        is_long = len(model.regression.u) * n_iterations > LONG_RUN
         progress = is_long if self.progress is None else self.progress
         rng = inputs.make_rng(self.random_state)
         draws = backend.sample(

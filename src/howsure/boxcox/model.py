@@ -4,18 +4,21 @@ Given λ and the noise, w is normal. So a backend explores only those two, and t
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from howsure.boxcox.condense import N_POINTS, condense
 from howsure.boxcox.design import Design
 from howsure.boxcox.priors import Prior, WorkingPrior
 from howsure.boxcox.profile import ProfileLikelihood, find_profile, profile_log_likelihood
-from howsure.boxcox.regression import BinnedRegression, Regression, Statistics
+from howsure.boxcox.regression import Regression, Statistics
 from howsure.boxcox.scales import BoxCoxScale, Scale, YeoJohnsonScale
 from howsure.inputs import Floats
 
-BIN_ABOVE = 4096  # rows
+ROUNDING = 1e-8
+"""Residuals below this share of the spread of the targets count as this large, so that an exact
+fit has a proper posterior."""
 
 
 class Settings(NamedTuple):
@@ -54,15 +57,22 @@ class Model:
     def __post_init__(self) -> None:
         self.u = self.scale.to_axis(self.y)
         self._log_axis_slope = float(self.scale.log_axis_slope(self.y).sum())
-        every_row = Regression(self.scale, self.u, self.design.basis)
-        if len(self.y) > BIN_ABOVE and isinstance(self.scale, BoxCoxScale | YeoJohnsonScale):
-            self._use(BinnedRegression(self.scale, self.u, self.design.basis))
-            # Bins fail if the noise is minute or one target is far off, so check them once.
+        rss_floor = len(self.u) * (ROUNDING * self.u.std()) ** 2
+        every_row = Regression(self.scale, self.u, self.design.basis, rss_floor)
+        is_smooth = isinstance(self.scale, BoxCoxScale | YeoJohnsonScale)  # a user's may not be
+        if is_smooth and self.residual_dof > 2 * N_POINTS:
+            self._use(condense(every_row))
+            # Condensing fails if the noise is minute or one target is far off, so check it once.
             at = np.array([self.profile.estimate])
             error = np.log(self.regression(at).rss / every_row(at).rss) * len(self.y) / 2
-            if abs(error[0]) < 0.05:
+            if abs(error[0]) < 0.01:
                 return
         self._use(every_row)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if state["regression"] is None:  # format 1 condensed the rows in another way
+            self.__post_init__()
 
     def _use(self, regression: Regression) -> None:
         self.regression = regression

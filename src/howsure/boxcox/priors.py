@@ -1,6 +1,6 @@
 """The two priors. Both are normal in the fitted values and exponential in the noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import NamedTuple, Self
 
@@ -32,7 +32,7 @@ class WorkingPrior(NamedTuple):
 class Prior:
     """A prior on the coefficients and the noise, stated for z if ``direct`` and for t if not."""
 
-    direct: bool
+    direct: bool = field(metadata={"static": True})  # for JAX: it chooses a branch
     coefficient_sd: float
     fitted_sd: Floats
     noise_mean: float

@@ -108,7 +108,7 @@ class BoxCoxScale(LogAxis):
         return lam * u
 
     def units(self, lam: Array, xp: ModuleType = np) -> tuple[Array, Array]:
-        log_middle = np.log(self.middle)
+        log_middle = xp.log(self.middle)
         return xp.exp(lam * log_middle), boxcox_of_log(log_middle, -lam, xp)
 
 
@@ -120,10 +120,10 @@ class YeoJohnsonScale(SignedLogAxis):
     """
 
     def _powers(self, lam: Array) -> tuple[Array, Array]:
-        return (lam, lam - 2) if self.centre >= 0 else (lam - 2, lam)
+        return lam - 2 * (self.centre < 0), lam - 2 * (self.centre >= 0)
 
     def _is_near(self, u: Array) -> Array:
-        return u >= 0 if self.centre >= 0 else u <= 0
+        return u * (1 - 2 * (self.centre < 0)) >= 0
 
     def forward(self, u: Array, lam: Array, xp: ModuleType = np) -> Array:
         near, far = self._powers(lam)

@@ -17,16 +17,18 @@ from howsure.inputs import Floats
 
 def stan_data(model: Model, location: Floats, spread: Floats) -> dict[str, Any]:
     """The program's data. ``location`` and ``spread`` roughly describe (λ, log noise)."""
-    scale, prior = model.scale, model.prior
+    scale, prior, rows = model.scale, model.prior, model.regression
     yeo_johnson = isinstance(scale, YeoJohnsonScale)
     return {
-        "N": len(model.u),
+        "N": len(rows.u),
         "K": len(prior.ones),
-        "u": model.u,
-        "basis": model.design.basis,
+        "u": rows.u,
+        "root_weight": np.broadcast_to(rows.root_weight, rows.u.shape),
+        "basis": rows.basis,
+        "residual_dof": model.residual_dof,
         "yeo_johnson": int(yeo_johnson),
         "centre": scale.centre if yeo_johnson else np.log(scale.middle),  # type: ignore[attr-defined]
-        "rss_floor": model.regression.rss_floor,
+        "rss_floor": rows.rss_floor,
         "direct": int(prior.direct),
         "fitted_sd": prior.fitted_sd,
         "noise_mean": prior.noise_mean,
