@@ -110,6 +110,25 @@ def test_an_identifier_is_refused(n, dtype):
         Encoder(pd.DataFrame({"id": [f"patient {i}" for i in range(n)]}, dtype=dtype))
 
 
+@pytest.mark.parametrize("pattern", ["R$ {},50", "{} kg", "1/1/2024 1:{} PM", "Jan 20{}"])
+def test_many_amounts_or_times_with_words_are_refused_and_a_few_are_labels(pattern):
+    table = pd.DataFrame({"size": [pattern.format(10 + i % 30) for i in range(300)]})
+    with pytest.raises(ValueError, match="'size' holds numbers or dates as text"):
+        Encoder(table)
+    assert len(Encoder(table[table.index % 30 < 3]).names) == 2
+
+
+def test_an_identifier_that_repeats_a_little_is_refused():
+    with pytest.raises(ValueError, match="'user' looks like an identifier"):
+        Encoder(pd.DataFrame({"user": [f"u{i // 3}" for i in range(600)]}))
+
+
+def test_indicators_past_the_limit_are_refused():
+    table = pd.DataFrame({"town": pd.Categorical(np.arange(100_000) % 20_000)})
+    with pytest.raises(ValueError, match=r"past the limit.*levels of 'town'"):
+        Encoder(table).encode(table)
+
+
 def test_many_levels_pass_if_they_repeat():
     assert len(Encoder(pd.DataFrame({"town": [f"t{i % 50}" for i in range(150)]})).names) == 49
 
@@ -121,7 +140,7 @@ def test_many_levels_pass_if_they_repeat():
         (TABLE.assign(drug=["a", None, "b", None]), "'drug' is NaN.* 2 of 4 rows, first in row 1"),
         (TABLE.assign(dose=[1, 2, np.inf, -np.inf]), "'dose' is NaN.* 2 of 4 rows, first in row 2"),
         (TABLE.assign(dose=pd.array([1, None, 2, 3])), "'dose' is NaN"),
-        (TABLE.assign(dose="high"), "'dose' held numbers in fitting"),
+        (TABLE.assign(dose="high"), "'dose' is text"),
         (TABLE[["dose"]], r"lacks columns.*\['drug'\]"),
         (TABLE[["dose", "drug", "dose"]], "two columns named 'dose'"),
         (MATRIX, "must be a DataFrame"),

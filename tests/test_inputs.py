@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from howsure import inputs
+from howsure import inputs, tables
 
 
 @pytest.mark.parametrize(
@@ -64,28 +64,28 @@ def test_bad_targets(values, message):
     "table", [np.array, np.ndarray.tolist, sparse.csr_array, pd.DataFrame, pl.DataFrame]
 )
 def test_count_rows(table):
-    assert inputs.count_rows(table(np.ones((3, 2)))) == 3
+    assert tables.count_rows(table(np.ones((3, 2)))) == 3
 
 
 def test_count_rows_refuses_what_is_no_table():
     with pytest.raises(ValueError, match="got NoneType"):
-        inputs.count_rows(None)
+        tables.count_rows(None)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_columns_are_aligned_by_name(frame):
     table = frame({"b": [2], "extra": [9], "a": [1]})
-    assert inputs.align_columns(table, ["a", "b"]).to_numpy().tolist() == [[1, 2]]
-    assert inputs.align_columns(table, None) is table
+    assert tables.align_columns(table, ["a", "b"]).to_numpy().tolist() == [[1, 2]]
+    assert tables.align_columns(table, None) is table
     with pytest.raises(ValueError, match=r"X_val lacks .* \['c'\]"):
-        inputs.align_columns(table, ["a", "c"], "X_val")
+        tables.align_columns(table, ["a", "c"], "X_val")
 
 
 def test_arrays_have_no_names_and_names_must_differ():
     array = np.ones((1, 2))
-    assert inputs.align_columns(array, ["a", "b"]) is array
+    assert tables.align_columns(array, ["a", "b"]) is array
     with pytest.raises(ValueError, match="two columns named 'a'"):
-        inputs.column_names(pd.DataFrame(array, columns=["a", "a"]))
+        tables.column_names(pd.DataFrame(array, columns=["a", "a"]))
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,8 @@ def test_every_kind_of_seed_repeats(seed):
 
 
 def test_validation_rows():
-    assert inputs.as_validation_target(None, None) is None
-    assert_array_equal(inputs.as_validation_target([[0]], [4]), [4])
+    assert tables.as_validation_target(None, None) is None
+    assert_array_equal(tables.as_validation_target([[0]], [4]), [4])
     for pair, message in [
         (([[0]], None), "both"),
         ((None, [4]), "both"),
@@ -127,4 +127,4 @@ def test_validation_rows():
         (([[0]], [np.nan]), "y_val is NaN"),
     ]:
         with pytest.raises(ValueError, match=message):
-            inputs.as_validation_target(*pair)
+            tables.as_validation_target(*pair)

@@ -143,7 +143,9 @@ def test_dollar_signs_in_names_stay_text(tmp_path):
     [
         (plots.plot_bands, (DIST, Y, None, [95]), "for 95%"),
         (plots.plot_bands, (DIST, Y, [1, 2]), "x has 2 values"),
+        (plots.plot_bands, ((Y, Y), Y), "not a tuple"),
         (plots.plot_pit, (DIST, Y, 0), "bins"),
+        (plots.plot_pit, (DIST, Y, 10**10), "at most 1,000"),
         (plots.plot_reliability, (DIST, [1]), "1 values for 3 rows"),
         (plots.plot_residuals, (Fixed(), None, [1, 2, np.nan]), "NaN"),
     ],

@@ -1,10 +1,15 @@
 """Predictive uncertainty in regression: Bayesian Box-Cox and IBUG."""
 
-from howsure.boxcox import BayesianBoxCoxLinearRegression
-from howsure.calibration import SplitConformal
-from howsure.distributions import Distribution
-from howsure.ibug import IBUGRegressor, IBUGWrapper
-from howsure.saving import load, save
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from howsure.boxcox import BayesianBoxCoxLinearRegression
+    from howsure.calibration import SplitConformal
+    from howsure.distributions import Distribution
+    from howsure.ibug import IBUGRegressor, IBUGWrapper
+    from howsure.saving import load, save
 
 __all__ = [
     "BayesianBoxCoxLinearRegression",
@@ -15,3 +20,25 @@ __all__ = [
     "load",
     "save",
 ]
+_HOMES = {
+    "BayesianBoxCoxLinearRegression": "boxcox",
+    "Distribution": "distributions",
+    "IBUGRegressor": "ibug",
+    "IBUGWrapper": "ibug",
+    "SplitConformal": "calibration",
+    "load": "saving",
+    "save": "saving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each part on first use, so that Box-Cox never waits for Numba."""
+    if name in _HOMES:
+        return getattr(import_module(f"howsure.{_HOMES[name]}"), name)
+    if name.isidentifier() and find_spec(f"howsure.{name}"):
+        return import_module(f"howsure.{name}")
+    raise AttributeError(f"module 'howsure' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

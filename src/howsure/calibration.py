@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
 from howsure.distributions import Distribution
-from howsure.inputs import Floats, Table, as_levels, as_target
+from howsure.inputs import Floats, as_level, as_target
+from howsure.tables import Table
 from howsure.wrappers import predict_distribution
 
 
@@ -44,7 +45,7 @@ class SplitConformal:
             raise NotFittedError("Call fit with calibration rows first.")
         median, below, above = _reach(self.forecast_, level)
         # Rounding first keeps 0.55 * 100 = 55.00000000000001 from taking a rank too many.
-        rank = max(math.ceil(round(as_levels(level).item() * (len(self.y_) + 1), 9)), 1)
+        rank = max(math.ceil(round(as_level(level) * (len(self.y_) + 1), 9)), 1)
         if rank > len(self.y_):
             return math.inf
         needed = np.maximum((median - self.y_) / below, (self.y_ - median) / above)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from howsure.inputs import Floats, Table, align_columns, column_names, refuse_rows
+from howsure.inputs import Floats, as_vector, check_size, refuse_rows
+from howsure.tables import Table, align_columns, column_names, is_numeric, to_pandas
 
 CURRENCY = r"[$¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|kr"
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -19,6 +20,11 @@ NUMBER_OR_DATE = re.compile(
     re.IGNORECASE,
 )
 MANY_LEVELS = 20
+# A few values such as "5 mg" are labels. Many are amounts or times: "R$ 3,50", "12 kg", "Jan 2010".
+NUMBER_WITH_MORE = re.compile(
+    rf"(?:[a-z]{{0,2}}(?={CURRENCY})|{MONTH}\W+)?(?:{NUMBER_OR_DATE.pattern})(?:\s*\D{{1,5}})?",
+    re.IGNORECASE,
+)
 
 
 class Encoder:
@@ -40,8 +46,8 @@ class Encoder:
         self.names: list[str] = []
         if self.columns is None:
             self.names = [f"x{j}" for j in range(_as_matrix(X).shape[1])]
-        for name in self.columns or []:
-            levels = _find_levels(_column(X, name), name)
+        for name, column in to_pandas(X).items() if self.columns else ():
+            levels = _find_levels(column)
             if levels is None:
                 self.names.append(str(name))
             else:
@@ -55,39 +61,55 @@ class Encoder:
                 raise ValueError(f"X must be a DataFrame with the columns {self.columns}.")
             matrix = _as_matrix(X)
         else:
-            X = align_columns(X, self.columns)
-            blocks = [self._encode_column(_column(X, name), name) for name in X.columns]
+            X = to_pandas(align_columns(X, self.columns))
+            if self.levels:
+                widest = max(self.levels, key=lambda name: len(self.levels[name]))
+                check_size(len(X), len(self.names), "columns", f"Merge the levels of {widest!r}.")
+            blocks = [self._encode_column(column) for _, column in X.items()]
             matrix = np.vstack([np.empty((0, len(X))), *blocks]).T
         if not np.isfinite(matrix).all():
             for name, column in zip(self.names, matrix.T, strict=False):
                 _refuse_missing(~np.isfinite(column), name)
         return matrix
 
-    def _encode_column(self, column: pd.Series, name: Hashable) -> np.ndarray:
+    def _encode_column(self, column: pd.Series) -> np.ndarray:
+        name = column.name
         if name not in self.levels:
-            if len(column) and _find_levels(column, name) is not None:
-                raise ValueError(f"Column {name!r} held numbers in fitting, and now does not.")
-            return column.to_numpy(dtype=np.float64, na_value=np.nan)
+            return plain_numbers(column, f"Column {name!r}")
         levels = self.levels[name]
-        _refuse_missing(column.isna().to_numpy(), name)
-        codes = levels.get_indexer(pd.Index(column, dtype=object))
-        if (codes < 0).any():
+        labels = with_levels(column, levels)
+        _refuse_missing(labels.isna(), name)
+        if unseen := labels.categories[len(levels) :].tolist():
             raise ValueError(
-                f"Column {name!r} has the level {column.tolist()[codes.argmin()]!r}, which was not "
+                f"Column {name!r} has the level {unseen[0]!r}, which was not "
                 f"seen in fitting. Known levels: {levels.tolist()}. Merge rare levels first."
             )
-        return np.arange(1, len(levels))[:, None] == codes
+        return np.arange(1, len(levels))[:, None] == labels.codes
+
+
+def plain_numbers(column: pd.Series, name: str) -> np.ndarray:
+    """The column in a NumPy type. Integers stay so, as CatBoost may take them for labels."""
+    values = np.asarray(column.infer_objects())
+    return values if values.dtype.kind in "biuf" else as_vector(column, name)
+
+
+def with_levels(column: pd.Series, levels: pd.Index) -> pd.Categorical:
+    """The column as categories: these ``levels`` in their order, and then any others in it."""
+    codes, present = pd.factorize(column)
+    present = pd.Index(present.tolist(), dtype=object, tupleize_cols=False)
+    places = levels.astype(object).get_indexer(present)
+    if (unseen := places < 0).any():
+        places[unseen] = len(levels) + np.arange(unseen.sum())
+        levels = pd.Index([*levels, *present[unseen]], tupleize_cols=False)
+    return pd.Categorical.from_codes(np.append(places, -1)[codes], levels)
 
 
 def text_as_categories(X: Table) -> Table:
     """A DataFrame with its labels as categories, checked as by ``Encoder``. Arrays pass."""
     if column_names(X) is None:
         return X
-    columns = {name: _column(X, name) for name in X.columns}
-    for name, column in columns.items():
-        if _find_levels(column, name) is not None:
-            columns[name] = column.astype("category")
-    return pd.DataFrame(columns)
+    X = to_pandas(X)
+    return X.astype({name: "category" for name, c in X.items() if _find_levels(c) is not None})
 
 
 def _as_matrix(X: Table) -> Floats:
@@ -101,38 +123,34 @@ def _as_matrix(X: Table) -> Floats:
     )
 
 
-def _column(X: Table, name: Hashable) -> pd.Series:
-    if isinstance(X, pd.DataFrame):
-        return X[name].infer_objects()
-    # Polars converts to pandas only with PyArrow, but to NumPy without it.
-    labelled = str(X[name].dtype).startswith(("Categorical", "Enum"))
-    return pd.Series(X[name].to_numpy(), dtype="category" if labelled else None).infer_objects()
-
-
 def _refuse_missing(missing: np.ndarray, name: Hashable) -> None:
     refuse_rows(missing, f"Column {name!r}", "NaN or infinite", "Drop or impute those rows.")
 
 
-def _find_levels(column: pd.Series, name: Hashable) -> pd.Index | None:
+def _find_levels(column: pd.Series) -> pd.Index | None:
     """The levels of a categorical column, or None for a numeric one."""
-    if column.dtype.kind in "biuf":
+    if is_numeric(column):
         return None
-    kind = pd.api.types.infer_dtype(column)
+    name, kind = column.name, pd.api.types.infer_dtype(column)
     if kind.startswith(("date", "time", "period")):
         raise ValueError(
             f"Column {name!r} holds dates or times. Convert it to a number, or drop it."
         )
-    if kind in ("decimal", "integer", "floating", "mixed-integer-float", "boolean", "empty"):
-        return None
     levels = column.astype("category").cat.remove_unused_categories().cat.categories
-    numeric = np.array([bool(NUMBER_OR_DATE.fullmatch(str(level))) for level in levels], dtype=bool)
+    pattern = NUMBER_WITH_MORE if len(levels) > MANY_LEVELS else NUMBER_OR_DATE
+    numeric = np.array([bool(pattern.fullmatch(str(level))) for level in levels], dtype=bool)
     if kind != "categorical" and 2 * numeric.sum() > len(levels):
         raise ValueError(
             f"Column {name!r} holds numbers or dates as text, such as {levels[numeric][0]!r}. "
             "Read them as numbers (see `decimal` and `thousands` in pd.read_csv), or, if they are "
             "labels, say so with .astype('category')."
         )
-    if 2 * len(levels) > len(column) and len(levels) > min(MANY_LEVELS, len(column) - 1) > 2:
+    # Labels repeat. The more there are, the more rows each needs to be believed.
+    rows_each = 2 if len(levels) < 100 or kind == "categorical" else 5
+    if (
+        rows_each * len(levels) > len(column)
+        and len(levels) > min(MANY_LEVELS, len(column) - 1) > 2
+    ):
         raise ValueError(
             f"Column {name!r} looks like an identifier: {len(levels):,} different values in "
             f"{len(column):,} rows. Drop it, or merge its levels."

@@ -1,9 +1,8 @@
-"""Checks on what users pass in. Each error names the argument, the place and the way out."""
+"""Checks on vectors and settings. Each error names the argument, the place and the way out."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection
 from datetime import date, timedelta
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,6 @@ from sklearn.utils import column_or_1d
 
 Floats = NDArray[np.float64]
 Seed = int | np.random.Generator | np.random.RandomState | None
-Table = Any
-"""Rows of features: an array, a sparse matrix, or a pandas or Polars DataFrame."""
 
 MAX_VALUES = 10**9
 """The most numbers (8 GB) that one returned array may hold."""
@@ -57,37 +54,6 @@ def as_target(values: ArrayLike, n_rows: int, name: str = "y") -> Floats:
     return target
 
 
-def count_rows(X: Table) -> int:
-    """The number of rows of a table of any kind."""
-    if shape := getattr(X, "shape", ()):
-        return shape[0]
-    if not hasattr(X, "__len__"):
-        raise ValueError(f"X must be an array, sparse matrix or DataFrame, got {type(X).__name__}.")
-    return len(X)
-
-
-def column_names(X: Table, name: str = "X") -> list[Hashable] | None:
-    """The column names of a DataFrame, or None for a table without names."""
-    if not hasattr(X, "columns"):
-        return None
-    names = pd.Index(list(X.columns))
-    if names.has_duplicates:
-        twice = names[names.duplicated()][0]
-        raise ValueError(f"{name} has two columns named {twice!r}. Rename or drop one.")
-    return list(X.columns)
-
-
-def align_columns(X: Table, columns: Sequence[Hashable] | None, name: str = "X") -> Table:
-    """Pick the columns seen in fitting, by name and in that order, if both sides have names."""
-    present = column_names(X, name)
-    if columns is None or present is None or present == list(columns):
-        return X
-    missing = [column for column in columns if column not in present]
-    if missing:
-        raise ValueError(f"{name} lacks columns that the model was fitted on: {missing}.")
-    return X[list(columns)]
-
-
 def as_levels(levels: ArrayLike, name: str = "level") -> Floats:
     """Probabilities strictly between 0 and 1."""
     array = np.asarray(levels)
@@ -99,16 +65,24 @@ def as_levels(levels: ArrayLike, name: str = "level") -> Floats:
     return array
 
 
+def as_level(level: float) -> float:
+    """One probability strictly between 0 and 1."""
+    if np.size(level) != 1:
+        raise ValueError(f"level must be one number, got {level!r}. Ask for each in turn.")
+    return as_levels(level).item()
+
+
 def check_choice(value: object, name: str, choices: Collection[str]) -> None:
     """Raise unless ``value`` is one of ``choices``."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def check_count(value: object, name: str, least: int = 1) -> None:
-    """Raise unless ``value`` is a whole number of at least ``least``."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+def check_count(value: object, name: str, least: int = 1, most: float = np.inf) -> None:
+    """Raise unless ``value`` is a whole number from ``least`` to ``most``."""
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        limits = f"at least {least}" + (f" and at most {most:,}" if most < np.inf else "")
+        raise ValueError(f"{name} must be a whole number of {limits}, got {value!r}.")
 
 
 def check_positive(value: float, name: str) -> None:
@@ -131,14 +105,3 @@ def make_rng(random_state: Seed) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     return np.random.default_rng(random_state)
-
-
-def as_validation_target(X_val: Table, y_val: ArrayLike | None) -> Floats | None:
-    """The checked validation target, or None if there are no validation rows."""
-    if (X_val is None) != (y_val is None):
-        raise ValueError("Give both X_val and y_val, or neither.")
-    if y_val is None:
-        return None
-    if count_rows(X_val) == 0:
-        raise ValueError("X_val has no rows. Give some, or leave out X_val and y_val.")
-    return as_target(y_val, count_rows(X_val), "y_val")

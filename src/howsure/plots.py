@@ -11,14 +11,17 @@ from scipy.stats import binom
 
 from howsure.boxcox import BayesianBoxCoxLinearRegression
 from howsure.distributions import Distribution
+from howsure.distributions.base import check_distribution
 from howsure.extras import require
-from howsure.inputs import Table, as_levels, as_target, check_count
+from howsure.inputs import as_levels, as_target, check_count
 from howsure.scoring import pit
+from howsure.tables import Table
 from howsure.wrappers import predict_distribution
 
 Axes = Any
 MAX_POINTS = 5000
 """Plots of rows show at most this many, evenly spread."""
+MAX_BINS = 1000
 
 
 def plot_lambda(model: BayesianBoxCoxLinearRegression, ax: Axes = None) -> Axes:
@@ -66,6 +69,7 @@ def plot_bands(
 
     Rows are laid along ``x``, or else in the order of their medians.
     """
+    check_distribution(dist)
     position = dist.median() if x is None else as_target(x, len(dist), "x")
     observed = None if y is None else as_target(y, len(dist))
     widest_first = np.sort(np.atleast_1d(as_levels(levels, "levels")))[::-1]
@@ -90,7 +94,7 @@ def plot_bands(
 
 def plot_pit(dist: Distribution, y: ArrayLike, bins: int = 10, ax: Axes = None) -> Axes:
     """A histogram of F(y). It is flat if calibrated, a U if too narrow, and a hump if too wide."""
-    check_count(bins, "bins")
+    check_count(bins, "bins", most=MAX_BINS)
     values = pit(dist, y)
     ax = ax or _new_axes()
     ax.hist(values, bins, range=(0, 1), density=True, edgecolor="white")

@@ -1,12 +1,16 @@
 """What our scikit-learn estimators share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import validate_data
 
 from howsure.distributions import Distribution
-from howsure.inputs import Floats, Table
+from howsure.inputs import Floats, as_vector
+from howsure.tables import Table, column_names
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -38,3 +42,14 @@ class Regressor(RegressorMixin, BaseEstimator):
         super().set_params(**params)
         self._transform = transform
         return self
+
+    @staticmethod
+    def _read_target(y: ArrayLike, n_rows: int) -> Floats:
+        target = as_vector(y, "y", n_rows)
+        column_or_1d(y, warn=True)  # scikit-learn's convention for a column vector
+        return target
+
+    def _check_unnamed(self, X: Table, fitted_columns: list[Hashable] | None) -> None:
+        """Where columns cannot be matched by name, count them and warn as scikit-learn does."""
+        if fitted_columns is None or column_names(X) is None:
+            validate_data(self, X, reset=False, skip_check_array=True)

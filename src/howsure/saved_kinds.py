@@ -39,6 +39,7 @@ CLASSES = {
     "QuantileFunction": "howsure.distributions.quantiles:QuantileFunction",
     "RealScale": "howsure.boxcox.custom_scale:RealScale",
     "Regression": "howsure.boxcox.regression:Regression",
+    "Schema": "howsure.ibug.schema:Schema",
     "SplitConformal": "howsure.calibration:SplitConformal",
     "TreeSearch": "howsure.ibug.search:TreeSearch",
     "Trend": "howsure.ibug.columns:Trend",
@@ -49,8 +50,6 @@ CLASSES = {
     "XGBRegressor": "xgboost:XGBRegressor",
 }
 """Saved attribute by attribute. The values say where each class lives now."""
-RETIRED = {"BinnedRegression"}
-"""Kinds in older formats. They load as None, and their owner's ``__setstate__`` works them out."""
 
 
 class Form(NamedTuple):

@@ -2,7 +2,7 @@
 
 In the manifest, a value is plain JSON or ``{kind: content}``. The names in ``saved_kinds``, and the
 attributes of those classes, are the format. A class may move, but its kind must stay. If its
-attributes change, raise ``FORMAT`` and give it a ``__setstate__`` that also takes the old ones.
+attributes change, raise ``FORMAT`` and add a step to ``migrations``.
 """
 
 import io
@@ -22,7 +22,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from howsure.saved_kinds import CLASSES, FORMS, RETIRED, kind_of
+from howsure.migrations import MIGRATIONS, RETIRED
+from howsure.saved_kinds import CLASSES, FORMS, kind_of
 from howsure.wrappers import unwrap
 
 FORMAT = 2
@@ -73,7 +74,7 @@ def load(path: str | os.PathLike, allow_pickle: bool = True) -> Any:
                     f"{path} is in format {manifest['format']}, and this release of howsure reads "
                     f"formats up to {FORMAT}. Upgrade howsure."
                 )
-            return _Reader(archive, allow_pickle).unpack(manifest["model"])
+            return _Reader(archive, manifest["format"], allow_pickle).unpack(manifest["model"])
     except (BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} is damaged, or is not from howsure.save. {error}.") from error
 
@@ -135,8 +136,9 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, archive: ZipFile, allow_pickle: bool) -> None:
+    def __init__(self, archive: ZipFile, version: int, allow_pickle: bool) -> None:
         self.archive, self.allow_pickle = archive, allow_pickle
+        self.migrations = [MIGRATIONS[older] for older in range(version, FORMAT)]
         self.arrays: dict[str, np.ndarray] = {}
 
     def unpack(self, entry: Any) -> Any:
@@ -152,7 +154,10 @@ class _Reader:
             return FORMS[kind].put_together(*self.unpack(content))
         if kind in CLASSES:
             state = {name: self.unpack(part) for name, part in content.items()}
-            return _rebuild(resolve_name(CLASSES[kind]), state)
+            value = _rebuild(resolve_name(CLASSES[kind]), state)
+            for migrate in (steps[kind] for steps in self.migrations if kind in steps):
+                migrate(value)
+            return value
         readers: dict[str, Callable[[str], Any]] = {
             "float": float,
             "bytes": self.archive.read,

@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 
 from howsure.batches import batches
 from howsure.distributions import Distribution, Parametric
-from howsure.inputs import Floats, Table, as_levels, as_target, as_vector, refuse_rows
+from howsure.distributions.base import check_distribution
+from howsure.inputs import Floats, as_level, as_target, as_vector, refuse_rows
+from howsure.tables import Table
 from howsure.wrappers import predict_distribution
 
 Forecast = Distribution | tuple[ArrayLike, ArrayLike]
@@ -125,6 +127,8 @@ def compare(forecasts: Mapping[str, Forecast], y: ArrayLike, level: float = 0.9)
     if not isinstance(forecasts, Mapping) or not forecasts:
         raise ValueError('Give at least one forecast, by name: {"my model": forecast}.')
     bounds = {name: _bounds(forecast, level) for name, forecast in forecasts.items()}
+    if np.size(y) == 0:
+        raise ValueError("y has no rows, so there is nothing to compare.")
     dists = {name: one for name, one in forecasts.items() if isinstance(one, Distribution)}
     scores = {
         "crps": {name: crps(dist, y) for name, dist in dists.items()},
@@ -162,14 +166,12 @@ neg_interval_score = Scorer(interval_score)
 
 
 def _outcomes(dist: Distribution, y: ArrayLike) -> Floats:
-    if not isinstance(dist, Distribution):
-        raise ValueError(f"Pass what predict_distribution returns, not a {type(dist).__name__}.")
+    check_distribution(dist)
     return as_target(y, len(dist))
 
 
 def _bounds(forecast: Forecast, level: float) -> tuple[Floats, Floats]:
-    if as_levels(level).ndim:
-        raise ValueError(f"level must be one number, got {level!r}. Ask for each in turn.")
+    as_level(level)
     if isinstance(forecast, Distribution):
         return forecast.interval(level)
     if len(forecast) != 2:

@@ -7,26 +7,36 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from howsure.distributions import Distribution
-from howsure.inputs import Table
+from howsure.tables import Table
 
 
-def unwrap(model: Any) -> tuple[list[Any], Any]:
-    """The transformers that come before the final model, and that model."""
+def unwrap(model: Any, fitted: bool = True) -> tuple[list[Any], Any]:
+    """The transformers that come before the final model, and that model.
+
+    A search stands for its best model. One that need not be ``fitted`` stands for its template.
+    """
     if isinstance(model, FrozenEstimator):
         return unwrap(model.estimator)
     if isinstance(model, Pipeline):
-        steps, final = unwrap(model[-1])
+        steps, final = unwrap(model[-1], fitted)
         before = [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
         return before + steps, final
     if hasattr(model, "refit") and hasattr(model, "cv"):  # a hyperparameter search
+        if not fitted:
+            return unwrap(model.estimator, fitted)
         check_is_fitted(model, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
         return unwrap(model.best_estimator_)
     return [], model
 
 
+def transform(steps: list[Any], X: Table) -> Table:
+    """``X`` after each of the fitted ``steps``."""
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
 def predict_distribution(model: Any, X: Table) -> Distribution:
     """``model.predict_distribution(X)``, also for a model at the end of a pipeline or a search."""
     steps, final = unwrap(model)
-    for step in steps:
-        X = step.transform(X)
-    return final.predict_distribution(X)
+    return final.predict_distribution(transform(steps, X))

@@ -282,8 +282,10 @@ def fit(backend):
     return model.posterior_["lambda"].mean()
 
 fit("exact")
-loaded = sorted({"jax", "cmdstanpy", "matplotlib", "arviz_base"} & set(sys.modules))
+loaded = sorted({"jax", "cmdstanpy", "matplotlib", "arviz_base", "numba"} & set(sys.modules))
 import arviz_stats.base, cmdstanpy, jax, numpyro, polars  # what imports set is their own affair
+
+stan_logger = logging.getLogger("cmdstanpy")
 
 def state():
     return {
@@ -291,6 +293,7 @@ def state():
         "precision": (jax.numpy.ones(1).dtype, np.geterr()),
         "seeds": (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]),
         "logging": (logging.root.level, logging.root.handlers[:], logging.root.manager.disable),
+        "stan's logger": (stan_logger.level, stan_logger.handlers[:]),
         "files": sorted(pathlib.Path.cwd().rglob("*")),
     }
 

@@ -1,6 +1,7 @@
 """The interface, through both kinds of distribution, each set up to be normal."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from howsure.distributions import Distribution, KernelDensity, Parametric
+from howsure.distributions import Distribution, KernelDensity, Parametric, QuantileFunction
+from howsure.distributions.quantiles import LOGITS, Identity
 
 LOC, SCALE = np.array([0.0, 10, -5]), np.array([1, 2, 0.5])
 TRUTH = stats.norm(LOC, SCALE)
@@ -54,6 +56,26 @@ def test_indexing(dist):
     assert repr(dist[:2]) == f"<{type(dist).__name__} for 2 rows>"
     with pytest.raises(IndexError):
         dist[3]
+    with pytest.raises(IndexError, match="Flatten"):
+        dist[np.argwhere(LOC >= 0)]
+
+
+def test_results_do_not_depend_on_the_blocks(dist, monkeypatch):
+    levels = np.linspace(0.1, 0.9, 5)
+    whole = dist.quantile(levels)
+    monkeypatch.setattr(type(dist), "_BLOCK", 2)
+    assert_allclose(dist.quantile(levels), whole)
+    assert stats.kstest(TRUTH.cdf(dist.sample(301, 0)).ravel(), "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("n_rows", "size"), [(1, 2 * 10**6), (2000, 1000)])
+def test_draws_take_little_more_memory_than_they_fill(n_rows, size):
+    dist = QuantileFunction(np.tile(LOGITS, (n_rows, 1)), Identity())
+    tracemalloc.start()
+    draws = dist.sample(size, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.3 * draws.nbytes
 
 
 def test_sampling(dist):

@@ -132,8 +132,9 @@ def test_native_boosters():
     check(catboost.CatBoost({"iterations": 5} | QUIET_CATBOOST).fit(FRAME, y), FRAME)
 
 
-def test_native_catboost_predicts_in_the_units_of_y():
-    model = catboost.CatBoost({"iterations": 5, "loss_function": "Poisson"} | QUIET_CATBOOST)
+@pytest.mark.parametrize("loss", ["Poisson", "LogLinQuantile"])
+def test_native_catboost_predicts_in_the_units_of_y(loss):
+    model = catboost.CatBoost({"iterations": 5, "loss_function": loss} | QUIET_CATBOOST)
     check(model.fit(X, y), X, model.predict(X, prediction_type="Exponent"))
 
 
@@ -161,6 +162,8 @@ VARIANTS = [
     ),
     (cat, {"grow_policy": "Lossguide"}),
     *((boost, {"loss": name}) for name in ("absolute_error", "huber", "quantile")),
+    (boost, {"init": "zero"}),
+    (boost, {"init": Ridge()}),
     *((hist, {"loss": name}) for name in ("poisson", "gamma")),
     (forest, {"criterion": "poisson"}),
 ]
@@ -419,13 +422,62 @@ def test_threads_do_not_garble_the_warning_filters(make):
     assert warnings.filters == filters
 
 
-def test_misread_histogram_trees_are_caught():
-    class Changed(ensemble.HistGradientBoostingRegressor):
-        def predict(self, X):
-            return super().predict(X) + 1
-
+def test_misread_histogram_trees_are_caught(monkeypatch):
+    model = hist().fit(X, y)
+    monkeypatch.setattr(type(model), "predict", lambda self, X: np.zeros(len(X)))
     with pytest.raises(RuntimeError, match="do not match"):
-        IBUGWrapper().fit(Changed(max_iter=2).fit(X, y), X, y)
+        IBUGWrapper().fit(model, X, y)
+
+
+@every_library
+def test_a_subclass_keeps_its_own_predict(make):
+    plain = make().fit(X, np.log(y))
+
+    class OnLogs(type(plain)):
+        def predict(self, X):
+            return np.exp(super().predict(X))
+
+    model = OnLogs(**plain.get_params()).fit(X, np.log(y))
+    ibug = IBUGWrapper().fit(model, X, y)
+    assert_array_equal(ibug.pred_dist(X)[0], np.exp(plain.predict(X)))
+    assert_array_equal(ibug.affinities(X), shared(own_leaves(plain, X)))
+
+
+@each(boost, hist, forest, extra)
+def test_adding_up_leaves_gives_predict_to_rounding(make):
+    model = make().fit(X, y)
+    ibug = IBUGWrapper().fit(model, X, y)
+    for rows in X, X[:1]:
+        assert_allclose(ibug.pred_dist(rows)[0], model.predict(rows), rtol=4e-16)
+
+
+@pytest.mark.parametrize(("make", "value"), [(boost, np.nan), (boost, np.inf), (forest, np.inf)])
+def test_values_that_predict_refuses_are_refused(make, value):
+    ibug = IBUGWrapper().fit(make().fit(X, y), X, y)
+    for call in ibug.pred_dist, ibug.kneighbors:
+        with pytest.raises(ValueError, match=r"NaN|infinity"):
+            call(np.full((1, 3), value))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        xgb(objective="survival:cox"),
+        cat(loss_function="Cox"),
+        cat(catboost.CatBoostClassifier, loss_function="Focal:focal_alpha=0.5;focal_gamma=1"),
+    ],
+    ids=type,
+)
+def test_refuses_objectives_that_do_not_predict_y(model):
+    labels = 1 + (y > 3)
+    with pytest.raises(TypeError, match="needs a regression model"):
+        IBUGWrapper().fit(model.fit(X, labels), X, labels)
+
+
+def test_refuses_catboosts_text_features():
+    table = FRAME.assign(note=np.where(y > 3, "big bright flat", "small dark room"))
+    with pytest.raises(TypeError, match="text_features"):
+        IBUGWrapper().fit(cat(text_features=["note"]).fit(table, y), table, y)
 
 
 def test_refuses_classifiers():

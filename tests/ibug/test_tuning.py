@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from howsure.ibug.local import running_moments
 from howsure.ibug.normal_scores import SCORES
-from howsure.ibug.tuning import calibrate, least_possible_scale, running_moments
+from howsure.ibug.tuning import calibrate, least_possible_scale
 
 rng = np.random.default_rng(0)
 SCALE, NOISE = rng.lognormal(size=200), rng.normal(size=200)
@@ -15,13 +16,14 @@ TINY = np.r_[1e-11, SCALE[1:]]
 @pytest.mark.parametrize("offset", [0, 1e9])
 def test_running_moments(offset):
     targets, ks = offset + NOISE.reshape(5, 40), np.array([1, 2, 7, 30])
-    mean, sd = running_moments(targets, ks)
+    mean, sd = running_moments(targets.ravel(), np.arange(200).reshape(5, 40), ks)
     assert_allclose(mean.T, [targets[:, :k].mean(axis=1) for k in ks])
     assert_allclose(sd.T, [(targets - offset)[:, :k].std(axis=1) for k in ks])
 
 
 def test_equal_targets_have_exactly_no_spread():
-    assert_array_equal(running_moments(np.full((1, 9), 0.1), np.array([3, 9]))[1], 0)
+    _, sd = running_moments(np.full(9, 0.1), np.arange(9)[None], np.array([3, 9]))
+    assert_array_equal(sd, 0)
 
 
 @pytest.mark.parametrize("k", [2, 3, 5])

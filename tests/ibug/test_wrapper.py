@@ -228,6 +228,16 @@ def test_batches_and_threads_change_nothing(monkeypatch):
     assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
 
 
+def test_the_number_of_threads_can_change_after_fitting():
+    ibug = tuned()
+    before = ibug.pred_dist(X_new)
+    ibug.set_n_jobs(1)
+    with pytest.raises(ValueError, match="n_jobs"):
+        ibug.set_n_jobs(0)
+    assert ibug.get_params()["n_jobs"] == 1
+    assert_array_equal(ibug.pred_dist(X_new), before)
+
+
 def test_progress_and_reports(capsys, caplog, monkeypatch):
     tuned().pred_dist(X_val)
     assert capsys.readouterr() == ("", "")

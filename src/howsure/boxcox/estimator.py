@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import copy
 import importlib
 from collections.abc import Callable
 from typing import Any, Self
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, softmax
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from howsure import inputs
@@ -23,8 +24,9 @@ from howsure.boxcox.priors import Prior
 from howsure.boxcox.profile import ProfileLikelihood
 from howsure.encoding import Encoder
 from howsure.extras import require
-from howsure.inputs import Floats, Seed, Table
+from howsure.inputs import Floats, Seed
 from howsure.regressor import Regressor
+from howsure.tables import Table
 
 BACKENDS = {"exact": "exact", "cmdstanpy": "stan_backend", "numpyro": "numpyro_backend"}
 LONG_RUN = 10**8  # rows x iterations: about ten seconds of MCMC
@@ -110,9 +112,7 @@ class BayesianBoxCoxLinearRegression(Regressor):
         self._check_parameters()
         encoder = Encoder(X)
         matrix = encoder.encode(X)
-        target = inputs.as_vector(y, "y", len(matrix))
-        column_or_1d(y, warn=True)  # scikit-learn's convention for a column vector
-        model = self._make_model(matrix, target)
+        model = self._make_model(matrix, self._read_target(y, len(matrix)))
 
         if self.backend == "numpyro":
             require("numpyro", "numpyro")
@@ -145,8 +145,7 @@ class BayesianBoxCoxLinearRegression(Regressor):
         """The distribution of a new y for each row, with the uncertainty in λ, w and σ."""
         check_is_fitted(self)
         matrix = self._encoder.encode(X)
-        if inputs.column_names(X) is None or self._encoder.columns is None:
-            validate_data(self, X, reset=False, skip_check_array=True)
+        self._check_unnamed(X, self._encoder.columns)
         return BoxCoxPredictive(self._nodes, self._model.design.coordinates(matrix))
 
     def summary(self) -> pd.DataFrame:
@@ -174,6 +173,8 @@ class BayesianBoxCoxLinearRegression(Regressor):
         """
         best = self.profile_likelihood().maximum
         lam = inputs.as_vector(values, "values")
+        if len(lam) == 0 or not np.isfinite(lam).all():
+            raise ValueError(f"values must be one or more finite numbers, got {values!r}.")
         log_likelihood = self._model.profile_at(lam)
         statistic = np.maximum(2 * (best - log_likelihood), 0)
         evidence = locate_noise(self._model, self._model.regression(lam)).log_mass()
@@ -204,9 +205,9 @@ class BayesianBoxCoxLinearRegression(Regressor):
             way_out = "Pass log_likelihood=False, or fit with fewer draws."
             inputs.check_size(len(model.y), len(draws.lam), "draws", way_out)
         groups = {
-            "posterior": self.posterior_,
-            "sample_stats": self.sample_stats_,
-            "observed_data": {"y": model.y},
+            "posterior": copy.deepcopy(self.posterior_),
+            "sample_stats": copy.deepcopy(self.sample_stats_),
+            "observed_data": {"y": model.y.copy()},
         }
         if log_likelihood:
             groups["log_likelihood"] = {"y": self._by_chain(pointwise.log_likelihood(model, draws))}
@@ -215,6 +216,7 @@ class BayesianBoxCoxLinearRegression(Regressor):
             groups["posterior_predictive"] = {"y": self._by_chain(replicas)}
         return arviz.from_dict(
             groups,
+            sample_dims=["chain", "draw"],
             coords={"coefficient": self.coefficient_names_},
             dims={"w": ["coefficient"], "y": ["row"]},
         )

@@ -4,7 +4,7 @@ Given λ and the noise, w is normal. So a backend explores only those two, and t
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,11 +68,6 @@ class Model:
             if abs(error[0]) < 0.01:
                 return
         self._use(every_row)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if state["regression"] is None:  # format 1 condensed the rows in another way
-            self.__post_init__()
 
     def _use(self, regression: Regression) -> None:
         self.regression = regression

@@ -36,6 +36,7 @@ class BoxCoxPredictive(Distribution):
     nodes: Nodes
     features: Floats
     """(n, rank + 2): each row in the coordinates of ``nodes``."""
+    _BLOCK = 2**20  # it cuts each block up for its threads
 
     def __len__(self) -> int:
         return len(self.features)

@@ -8,7 +8,7 @@ from scipy.special import chdtri
 
 from howsure.boxcox.grid import locate
 from howsure.boxcox.regression import Regression, Statistics
-from howsure.inputs import Floats, as_levels
+from howsure.inputs import Floats, as_level
 
 LAMBDA_LIMIT = 100.0
 
@@ -31,7 +31,7 @@ class ProfileLikelihood:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The λ that a likelihood-ratio test keeps. An end past ±100 is given as infinite."""
-        cut = self.maximum - chdtri(1, 1 - as_levels(level).item()) / 2
+        cut = self.maximum - chdtri(1, 1 - as_level(level)) / 2
         kept = self.lambdas[self.log_likelihood > cut]
         kept = np.where(np.isclose(np.abs(kept), LAMBDA_LIMIT), np.copysign(np.inf, kept), kept)
         ends = [self.estimate, *kept, *self._curve.solve(cut, extrapolate=False)]

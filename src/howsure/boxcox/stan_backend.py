@@ -1,9 +1,11 @@
 """The ``cmdstanpy`` backend: NUTS on λ and the noise, by ``stan/boxcox_collapsed.stan``."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from howsure.boxcox.model import Draws, Model, Settings
 from howsure.boxcox.scales import YeoJohnsonScale
 from howsure.cmdstan import stan_model
 from howsure.inputs import Floats
+
+_ONE_AT_A_TIME = Lock()  # a fit runs its chains on every core anyway
 
 
 def stan_data(model: Model, location: Floats, spread: Floats) -> dict[str, Any]:
@@ -40,20 +44,25 @@ def stan_data(model: Model, location: Floats, spread: Floats) -> dict[str, Any]:
 
 
 @contextmanager
-def _environment_restored() -> Iterator[None]:
-    """CmdStanPy keeps its settings in environment variables, and a fit must not leave them set."""
-    before = {name: os.environ.get(name) for name in ("CMDSTAN", "STAN_NUM_THREADS")}
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+def _leaving_no_trace() -> Iterator[None]:
+    """CmdStanPy sets environment variables and sets its logger up, for the whole process."""
+    logger = logging.getLogger("cmdstanpy")
+    with _ONE_AT_A_TIME:
+        before = {name: os.environ.get(name) for name in ("CMDSTAN", "STAN_NUM_THREADS")}
+        level, handlers = logger.level, logger.handlers[:]
+        try:
+            yield
+        finally:
+            logger.handlers[:] = handlers
+            logger.setLevel(level)
+            for name, value in before.items():
+                if value is None:
+                    os.environ.pop(name, None)
+                else:
+                    os.environ[name] = value
 
 
-@_environment_restored()
+@_leaving_no_trace()
 def sample(model: Model, settings: Settings, rng: np.random.Generator) -> Draws:
     """Run CmdStan in a temporary folder."""
     program = stan_model("boxcox_collapsed")

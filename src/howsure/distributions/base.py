@@ -1,15 +1,18 @@
 """The interface that all predictive distributions share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import product
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from howsure.batches import batches
 from howsure.inputs import (
     Floats,
     Seed,
+    as_level,
     as_levels,
     as_vector,
     check_count,
@@ -26,6 +29,9 @@ class Distribution(ABC):
 
     A subclass writes the methods whose names begin with an underscore, on checked input.
     """
+
+    _BLOCK = 2**15
+    """Values worked out at a time: few enough to stay in the processor's cache."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -58,7 +64,14 @@ class Distribution(ABC):
         return self._quantile(rng.uniform(np.finfo(float).tiny, 1, (len(self), size)))
 
     def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
-        return self._take(np.atleast_1d(np.arange(len(self))[rows]))  # type: ignore[index]
+        if isinstance(rows, slice):
+            return self._take(rows)
+        index = np.atleast_1d(rows)
+        if isinstance(rows, tuple) or index.ndim > 1:
+            raise IndexError(f"Rows take one index, but this has shape {index.shape}. Flatten it.")
+        if index.dtype == bool:
+            return self._take(np.arange(len(self))[index])
+        return self._take(index if index.size else slice(0))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {len(self):,} rows>"
@@ -71,14 +84,14 @@ class Distribution(ABC):
         """Quantiles: shape (n,) for one level, and (n, m) for a sequence of m levels."""
         levels = as_levels(level)
         check_size(len(self), levels.size, "levels")
-        quantiles = self._quantile(levels.reshape(1, -1))
+        quantiles = np.empty((len(self), levels.size))
+        for rows, columns in self._blocks(levels.size):
+            quantiles[rows, columns] = self[rows]._quantile(levels.reshape(1, -1)[:, columns])
         return quantiles if levels.ndim else quantiles[:, 0]
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """The lower and upper ends of the central interval that holds ``level`` of the mass."""
-        if np.size(level) != 1:
-            raise ValueError(f"level must be one number, got {level!r}. Ask for each in turn.")
-        tail = (1 - as_levels(level).item()) / 2
+        tail = (1 - as_level(level)) / 2
         lower, upper = self.quantile([tail, 1 - tail]).T
         return lower, upper
 
@@ -101,7 +114,16 @@ class Distribution(ABC):
         """Draws of shape (size, n), independent from row to row."""
         check_count(size, "size", least=0)
         check_size(len(self), size, "draws", "Ask for fewer draws, or for quantiles.")
-        return self._sample(size, make_rng(random_state)).T
+        rng, draws = make_rng(random_state), np.empty((len(self), size))
+        for rows, columns in self._blocks(size):
+            draws[rows, columns] = self[rows]._sample(columns.stop - columns.start, rng)
+        return draws.T
+
+    def _blocks(self, per_row: int) -> Iterable[tuple[slice, slice]]:
+        """Pieces of an (n, per_row) result, so that the working arrays stay small beside it."""
+        if len(self) * per_row == 0:
+            return []
+        return product(batches(len(self), self._BLOCK // per_row), batches(per_row, self._BLOCK))
 
     def _at(self, function: Callable[[Floats], Floats], y: ArrayLike) -> Floats:
         single = len(self) == 1
@@ -110,3 +132,9 @@ class Distribution(ABC):
         points = as_vector(y, "y", None if single else len(self))
         refuse_rows(np.isnan(points), "y", "NaN", "Drop those rows.")
         return function(points[None, :] if single else points[:, None]).ravel()
+
+
+def check_distribution(dist: object) -> None:
+    """Raise unless ``dist`` is a :class:`Distribution`."""
+    if not isinstance(dist, Distribution):
+        raise ValueError(f"Pass what predict_distribution returns, not a {type(dist).__name__}.")

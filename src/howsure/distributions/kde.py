@@ -22,6 +22,7 @@ class KernelDensity(Distribution):
     centres: Floats
     bandwidth: Floats
     n_jobs: int | None = -1
+    _BLOCK = 2**20  # it cuts each block up for its threads
 
     def __len__(self) -> int:
         return len(self.centres)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from howsure.inputs import Floats, Table
+from howsure.inputs import Floats
+from howsure.tables import Table, as_numbers, numeric_positions, to_pandas
 
 PLANE_COLUMNS, TREND_COLUMNS = 24, 256
 
@@ -18,15 +19,15 @@ class NumericColumns:
     """
 
     def __init__(self, X: Table, y: Floats, limit: int = PLANE_COLUMNS) -> None:
-        numeric = _numeric_positions(X)  # fixed now, because later tables may have other dtypes
-        self.chosen = numeric[_most_correlated(_numbers(X, numeric), y, limit)]
-        known = np.ma.masked_invalid(_dense(_numbers(X, self.chosen)))
+        numeric = numeric_positions(X)  # fixed now, because later tables may have other dtypes
+        self.chosen = numeric[_most_correlated(as_numbers(X, numeric), y, limit)]
+        known = np.ma.masked_invalid(_dense(as_numbers(X, self.chosen)))
         self.centre = known.mean(axis=0).filled(0)
         self.spread = np.where(known.ptp(axis=0).filled(0) > 0, known.std(axis=0).filled(1), np.inf)
 
     def of(self, X: Table) -> Floats:
         """Those columns of ``X``."""
-        points = _dense(_numbers(X, self.chosen))
+        points = _dense(as_numbers(X, self.chosen))
         standard = np.zeros((len(points), max(points.shape[1], 1)))
         known = np.where(np.isfinite(points), points, self.centre)
         standard[:, : points.shape[1]] = np.clip((known - self.centre) / self.spread, -1e3, 1e3)
@@ -51,31 +52,10 @@ class Trend:
 
 def label_codes(X: Table) -> np.ndarray:
     """The other columns, with their values numbered: crude, but enough for a pilot's trees."""
-    others = np.setdiff1d(np.arange(X.shape[1]), _numeric_positions(X)).tolist()
-    columns = (X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in others)
+    others = np.setdiff1d(np.arange(X.shape[1]), numeric_positions(X)).tolist()
+    columns = (column for _, column in to_pandas(X).iloc[:, others].items()) if others else ()
     codes = [pd.factorize(np.asarray(column, dtype=object).astype(str))[0] for column in columns]
     return np.reshape(codes, (len(others), X.shape[0])).T
-
-
-def _numeric_positions(X: Table) -> np.ndarray:
-    if sparse.issparse(X):
-        return np.arange(X.shape[1])
-    if hasattr(X, "schema"):  # Polars
-        return np.flatnonzero([kind.is_numeric() or str(kind) == "Boolean" for kind in X.dtypes])
-    kinds = pd.DataFrame(X, copy=False).infer_objects().dtypes
-    return np.flatnonzero([kind.kind in "biuf" for kind in kinds])
-
-
-def _numbers(X: Table, positions: np.ndarray) -> Any:
-    """Those columns, as an array or a sparse matrix of floats."""
-    if sparse.issparse(X):
-        return sparse.csc_array(X, dtype=np.float64)[:, positions]
-    if isinstance(X, np.ndarray):
-        return np.asarray(X[:, positions], dtype=np.float64)
-    if hasattr(X, "schema"):
-        columns = [X.to_series(int(j)).cast(float).to_numpy() for j in positions]
-        return np.reshape(columns, (len(positions), len(X))).T
-    return X.iloc[:, positions].to_numpy(np.float64, na_value=np.nan)
 
 
 def _dense(numbers: Any) -> Floats:

@@ -1,22 +1,26 @@
 """Cross-fitted models and their shared correction, which together predict quantiles."""
 
-from copy import deepcopy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from howsure.batches import batches, join
+from howsure.batches import Result, batches, join, map_batches
 from howsure.distributions.quantiles import LOGITS, interpolate
 from howsure.ibug.averaging import average, narrowing
 from howsure.ibug.correction import Correction
 from howsure.ibug.folds import Fold, holds_out_every_row
-from howsure.ibug.neighborhood import Member, Neighborhood
-from howsure.ibug.search import take_rows
-from howsure.inputs import Floats, Table, count_rows
+from howsure.ibug.local import add_at
+from howsure.ibug.models import fit_copy
+from howsure.ibug.neighborhood import BATCH, Member, Neighborhood
+from howsure.inputs import Floats
+from howsure.tables import Table, count_rows, take_rows
 
-BATCH = 8192
+PREPARED_ROWS = 8192
+"""Rows that go through the members' pipelines at a time."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Committee:
     ) -> Self:
         """One fitted model, corrected on validation rows."""
         member = Member(model, X, z, seed, threads)
-        correction = Correction(member.describe(X_val, threads, "X_val"), z_val)
+        correction = Correction(member.describe(X_val, threads), z_val)
         return cls([member], [np.arange(len(z))], correction)
 
     @classmethod
@@ -49,7 +53,7 @@ class Committee:
         near, rows = Neighborhood(*join(held_out)), np.concatenate([f.held_out for f in folds])
         correction = Correction(near, z[rows])
         if not holds_out_every_row(folds, len(z)):
-            member = Member(deepcopy(model).fit(X, z), X, z, seed, threads)
+            member = Member(fit_copy(model, X, z), X, z, seed, threads)
             return cls([member], [np.arange(len(z))], correction)
 
         factor, probes = 1.0, np.concatenate([fold.probes for fold in folds])
@@ -60,30 +64,56 @@ class Committee:
 
     def knots(self, X: Table, threads: int) -> Floats:
         """The quantiles of each row at ``LEVELS``."""
-        result = np.empty((count_rows(X), len(LOGITS)))
-        for rows in batches(len(result), BATCH) if len(result) else []:
-            views = (member.describe(take_rows(X, rows), threads) for member in self.members)
-            merged = average(map(self.correction.predict, views))
-            result[rows] = interpolate(merged, self.narrowing * LOGITS[None, :])
-        # Where the trees fit exactly, rounding would leave no width at all.
-        return result + 8 * np.spacing(np.abs(result).max(axis=1, keepdims=True)) * LOGITS
 
-    def nearest(self, X: Table, k: int) -> tuple[np.ndarray, Floats]:
+        def work(prepared: list[Table]) -> Floats:
+            views = map(Member.look, self.members, prepared)
+            merged = average(map(self.correction.predict, views))
+            knots = interpolate(merged, self.narrowing * LOGITS[None, :])
+            # Where the trees fit exactly, rounding would leave no width at all.
+            return knots + 8 * np.spacing(np.abs(knots).max(axis=1, keepdims=True)) * LOGITS
+
+        return np.vstack([np.empty((0, len(LOGITS))), *self._map(work, X, BATCH, threads)])
+
+    def nearest(self, X: Table, k: int, threads: int) -> tuple[np.ndarray, ...]:
         """The k training rows of highest mean similarity, and that similarity."""
         times_learnt = np.bincount(np.concatenate(self.rows))
-        if k > len(times_learnt):
-            raise ValueError(f"k={k} is more than the {len(times_learnt):,} training rows.")
-        found, similarity = np.empty((count_rows(X), k), int), np.empty((count_rows(X), k))
-        shuffled = np.random.default_rng(0).permutation(len(times_learnt))  # to break ties
-        for rows in batches(len(found), 2**22 // len(times_learnt)) if len(found) else []:
-            mean = np.zeros((rows.stop - rows.start, len(times_learnt)))
-            for member, learnt in zip(self.members, self.rows, strict=True):
-                mean[:, learnt] += member.similarity(take_rows(X, rows)) / times_learnt[learnt]
-            top = shuffled[np.argpartition(-mean[:, shuffled], k - 1, axis=1)[:, :k]]
-            order = np.argsort(-np.take_along_axis(mean, top, axis=1), axis=1)
-            found[rows] = np.take_along_axis(top, order, axis=1)
-            similarity[rows] = np.take_along_axis(mean, found[rows], axis=1)
-        return found, similarity
+        n_train = len(times_learnt)
+        if k > n_train:
+            raise ValueError(f"k={k} is more than the {n_train:,} training rows.")
+        shuffled = np.random.default_rng(0).permutation(n_train)  # to break ties
+        place_of = np.argsort(shuffled)
+        indexed = [rows[m.search.order] for m, rows in zip(self.members, self.rows, strict=True)]
+        places_and_weights = [(place_of[rows], 1 / times_learnt[rows]) for rows in indexed]
+
+        def work(prepared: list[Table]) -> tuple[np.ndarray, Floats]:
+            mean = np.zeros((count_rows(prepared[0]), n_train))
+            for member, table, (places, weights) in zip(
+                self.members, prepared, places_and_weights, strict=True
+            ):
+                leaves = member.search.ensemble.leaves(table)
+                add_at(
+                    mean, places, member.search.index.affinity(leaves), weights / leaves.shape[1]
+                )
+            top = np.argpartition(mean, n_train - k, axis=1)[:, n_train - k :]
+            similarity = np.take_along_axis(mean, top, axis=1)
+            order = np.lexsort([top, -similarity])
+            return shuffled[np.take_along_axis(top, order, 1)], -np.sort(-similarity)
+
+        nothing = np.empty((0, k), int), np.empty((0, k))
+        return join([nothing, *self._map(work, X, min(BATCH, 2**21 // n_train), threads)])
+
+    def _map(
+        self, work: Callable[[list[Table]], Result], X: Table, size: int, threads: int
+    ) -> Iterator[Result]:
+        """Call ``work`` on each batch of rows, given as each member's trees see it."""
+
+        def run(prepared: list[Table], rows: slice) -> Result:
+            return work([take_rows(table, rows) for table in prepared])
+
+        for part in batches(count_rows(X), PREPARED_ROWS) if count_rows(X) else []:
+            chunk = take_rows(X, part)
+            prepared = [member.search.ensemble.prepare(chunk) for member in self.members]
+            yield from map_batches(partial(run, prepared), count_rows(chunk), size, threads)
 
 
 def _fit_fold(
@@ -91,7 +121,7 @@ def _fit_fold(
 ) -> tuple[Member, Neighborhood, Neighborhood]:
     """A member, and what it makes of its held-out rows and of its probes."""
     X_train, z_train = take_rows(X, fold.train), z[fold.train]
-    member = Member(deepcopy(model).fit(X_train, z_train), X_train, z_train, seed, threads)
+    member = Member(fit_copy(model, X_train, z_train), X_train, z_train, seed, threads)
     near = member.describe(take_rows(X, np.r_[fold.held_out, fold.probes]), threads)
     n_held = len(fold.held_out)
     return member, near.take(slice(n_held)), near.take(slice(n_held, None))

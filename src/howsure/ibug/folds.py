@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
-from howsure.inputs import Floats, Table, check_count, refuse_rows
+from howsure.inputs import Floats, check_count, refuse_rows
+from howsure.tables import Table
 
 MIN_ROWS = 8
 """Fewer held-out errors than this say nothing of a distribution."""

@@ -37,6 +37,20 @@ def pack(leaves: np.ndarray, planes: np.ndarray) -> None:
 
 
 @compiled
+def unpack(planes: np.ndarray, numbers: np.ndarray) -> None:
+    """Add (blocks, m, bits, WORDS) planes into zeroed (m, blocks * BITS) numbers."""
+    n_blocks, n_sets, n_bits, _ = planes.shape
+    for index in range(n_sets):
+        for part in range(n_blocks * WORDS * 2):
+            lanes = numbers[index, 32 * part : 32 * part + 32]
+            for bit in range(n_bits):
+                word = planes[part // (2 * WORDS), index, bit, part // 2 % WORDS]
+                half = np.uint32(word >> np.uint64(32 * (part % 2)))
+                for lane in range(len(lanes)):
+                    lanes[lane] |= np.int32(half >> np.uint32(lane) & np.uint32(1)) << bit
+
+
+@compiled
 def count(planes: np.ndarray, trees: np.ndarray, leaves: np.ndarray, counts: np.ndarray) -> None:
     """Fill (blocks, queries, count planes, WORDS) with the affinities over the given ``trees``."""
     n_blocks, n_trees, n_bits, _ = planes.shape

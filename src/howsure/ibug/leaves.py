@@ -4,29 +4,16 @@ To add a library, write one function that returns a ``Reader``, and list it in `
 function gets a private copy of the model. Readers run on one thread, and are called from several.
 """
 
-import copy
 import json
 import sys
 from collections.abc import Callable
-from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from sklearn.utils.validation import validate_data
-from threadpoolctl import ThreadpoolController
+from sklearn.base import BaseEstimator, is_classifier
 
-from howsure.inputs import Table
-
-_SKLEARN = Lock()
-"""scikit-learn swaps the process's warning filters as it checks input, so threads take turns."""
-
-
-class Reader(NamedTuple):
-    """Two functions of a table."""
-
-    predict: Callable[[Table], np.ndarray]
-    leaves: Callable[[Table], np.ndarray]
-    """A small non-negative id for each row and each tree that ``predict`` uses."""
+from howsure.ibug import sklearn_leaves
+from howsure.ibug.reader import Reader
+from howsure.tables import Table
 
 
 def _refuse_unless_regression(objective: str, *others: str) -> None:
@@ -36,7 +23,8 @@ def _refuse_unless_regression(objective: str, *others: str) -> None:
 
 def _xgboost_booster(booster: Any) -> Reader:
     learner = json.loads(booster.save_config())["learner"]
-    _refuse_unless_regression(learner["objective"]["name"], "binary", "multi", "rank")
+    objective = learner["objective"]["name"]
+    _refuse_unless_regression(objective, "binary", "multi", "rank", "survival:cox")
     if learner["gradient_booster"]["name"] == "gblinear":
         raise TypeError("IBUG needs trees, but booster='gblinear' has none.")
     booster.set_param("nthread", 1)
@@ -71,70 +59,20 @@ def _lightgbm(model: Any) -> Reader:
 def _catboost(model: Any) -> Reader:
     if not model.is_fitted():
         raise ValueError("This CatBoost model is not fitted yet. Call its fit method first.")
+    if model.get_text_feature_indices():
+        raise TypeError(
+            "IBUG cannot take a CatBoost model with text_features, because CatBoost crashes on a "
+            "saved copy of one. Turn the text into numbers in a pipeline step."
+        )
     objective = model.get_all_params().get("loss_function", "custom")
-    _refuse_unless_regression(objective, "Logloss", "CrossEntropy", "MultiClass", "Yeti", "Pair")
-    # CatBoostRegressor undoes the log link by itself, but its parent class does not.
-    units = "Exponent" if objective.startswith(("Poisson", "Tweedie")) else "RawFormulaVal"
+    classes = "Logloss", "CrossEntropy", "Focal", "MultiClass"
+    _refuse_unless_regression(objective, *classes, "Yeti", "Pair", "Cox", "Survival")
+    has_log_link = objective.startswith(("Poisson", "Tweedie", "LogLinQuantile"))
+    units = "Exponent" if has_log_link else "RawFormulaVal"
     return Reader(
         lambda X: model.predict(X, prediction_type=units, thread_count=1),
         lambda X: model.calc_leaf_indexes(X, thread_count=1),
     )
-
-
-def _sklearn_trees(model: Any) -> Reader:
-    def predict(X: Table) -> np.ndarray:
-        with _SKLEARN:
-            return model.predict(X)
-
-    def leaves(X: Table) -> np.ndarray:
-        with _SKLEARN:
-            matrix = validate_data(
-                model,
-                X,
-                reset=False,
-                dtype=np.float32,
-                accept_sparse="csr",
-                ensure_all_finite=False,
-            )
-        return np.array([tree.tree_.apply(matrix) for tree in np.ravel(model.estimators_)]).T
-
-    return Reader(predict, leaves)
-
-
-def _forest(model: Any) -> Reader:
-    model.n_jobs, model.verbose = 1, 0
-    return _sklearn_trees(model)
-
-
-def _hist_gradient_boosting(model: Any) -> Reader:
-    """There is no public way, so let copies of the trees predict their own node numbers."""
-    trees = [tree for (tree,) in model._predictors]
-    numbered = copy.deepcopy(trees)
-    for tree in numbered:
-        tree.nodes["value"] = np.arange(len(tree.nodes))
-    categories = model._bin_mapper.make_known_categories_bitsets()
-    openmp = ThreadpoolController().select(user_api="openmp")
-    verified = False
-
-    def predict(X: Table) -> np.ndarray:
-        with _SKLEARN, openmp.limit(limits=1):  # OpenMP keeps this setting per thread
-            return model.predict(X)
-
-    def leaves(X: Table) -> np.ndarray:
-        nonlocal verified
-        with _SKLEARN:
-            matrix = model._preprocess_X(X, reset=False)
-        ids = np.array([tree.predict(matrix, *categories, 1) for tree in numbered], dtype=np.int32)
-        if not verified:
-            total = model._baseline_prediction.item()
-            for tree, nodes in zip(trees, ids, strict=True):
-                total = total + tree.nodes["value"][nodes]
-            if not np.allclose(model._loss.link.inverse(total), predict(X), rtol=1e-9, atol=0):
-                raise RuntimeError("The leaves read from this scikit-learn do not match `predict`.")
-            verified = True
-        return ids.T
-
-    return Reader(predict, leaves)
 
 
 READERS: dict[str, Callable[[Any], Reader]] = {
@@ -143,21 +81,42 @@ READERS: dict[str, Callable[[Any], Reader]] = {
     "lightgbm.LGBMModel": _lightgbm,
     "lightgbm.Booster": _lightgbm,
     "catboost.CatBoost": _catboost,
-    "sklearn.GradientBoostingRegressor": _sklearn_trees,
-    "sklearn.HistGradientBoostingRegressor": _hist_gradient_boosting,
-    "sklearn.RandomForestRegressor": _forest,
-    "sklearn.ExtraTreesRegressor": _forest,
+    "sklearn.GradientBoostingRegressor": sklearn_leaves.gradient_boosting,
+    "sklearn.HistGradientBoostingRegressor": sklearn_leaves.hist_gradient_boosting,
+    "sklearn.RandomForestRegressor": sklearn_leaves.forest,
+    "sklearn.ExtraTreesRegressor": sklearn_leaves.forest,
 }
 """By package and class name, so that no library is imported unless the user brought it."""
 
 
-def find_reader(model: Any) -> Callable[[Any], Reader]:
-    """The entry of ``READERS`` for this model's class or a parent of it."""
-    for kind in type(model).__mro__:
-        name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
-        if name in READERS:
-            return READERS[name]
-    raise TypeError(
-        f"IBUG cannot read the leaves of a {type(model).__name__}. It supports regressors from "
-        "XGBoost, LightGBM and CatBoost, and scikit-learn's boosted trees and forests."
-    )
+def library_class(model: Any) -> str | None:
+    """The key in ``READERS`` of this model's class or of a parent of it, if there is one."""
+    names = (f"{_package(kind)}.{kind.__name__}" for kind in type(model).__mro__)
+    return next((name for name in names if name in READERS), None)
+
+
+def check_supported(model: Any) -> None:
+    """Raise unless ``model``, fitted or not, is a regressor whose leaves can be read."""
+    name = type(model).__name__
+    # CatBoost is no BaseEstimator, and has only its class names to go by.
+    is_sklearn = isinstance(model, BaseEstimator)
+    if is_classifier(model) if is_sklearn else name.endswith(("Classifier", "Ranker")):
+        raise TypeError(f"IBUG needs a regression model, but got {name}.")
+    if library_class(model) is None:
+        raise TypeError(
+            f"IBUG cannot read the leaves of a {name}. It supports regressors from "
+            "XGBoost, LightGBM and CatBoost, and scikit-learn's boosted trees and forests."
+        )
+
+
+def make_reader(model: Any) -> Reader:
+    """The reader of a supported model. A subclass with a ``predict`` of its own keeps it."""
+    key = library_class(model) or ""
+    reader = READERS[key](model)
+    if key.startswith(f"{_package(model.predict)}."):
+        return reader
+    return Reader(sklearn_leaves.in_turn(model.predict), reader.leaves)
+
+
+def _package(definition: Any) -> str:
+    return definition.__module__.partition(".")[0]

@@ -1,4 +1,4 @@
-"""Compiled statistics of each row's neighbours: weighted quantiles, and the local plane."""
+"""Compiled statistics of each row's neighbours: moments, quantiles, and the local plane."""
 
 import numpy as np
 from numba import njit
@@ -7,6 +7,24 @@ from howsure.inputs import Floats
 
 RIDGE = 1e-3
 """On the plane's slopes, as a share of the mean variance of the neighbours' columns."""
+
+
+@njit(nogil=True, cache=True)
+def running_moments(y: Floats, neighbors: np.ndarray, ks: np.ndarray) -> tuple[Floats, Floats]:
+    """The mean and sd of y over each row's first k neighbours, for each k. ``ks`` increases."""
+    means, sds = np.empty((len(neighbors), len(ks))), np.empty((len(neighbors), len(ks)))
+    for row in range(len(neighbors)):
+        # Measured from the nearest target, a huge offset cancels and equal targets give exactly 0.
+        origin, total, squares, start = y[neighbors[row, 0]], 0.0, 0.0, 0
+        for index, k in enumerate(ks):
+            for j in range(start, k):
+                gap = y[neighbors[row, j]] - origin
+                total += gap
+                squares += gap * gap
+            means[row, index] = origin + total / k
+            sds[row, index] = max(squares / k - (total / k) ** 2, 0.0) ** 0.5
+            start = k
+    return means, sds
 
 
 @njit(nogil=True, cache=True)
@@ -33,6 +51,14 @@ def weighted_quantiles(
                 share = (level * total - centres[j - 1]) / (centres[j] - centres[j - 1])
                 result[row, index] = ordered[j - 1] + share * (ordered[j] - ordered[j - 1])
     return result
+
+
+@njit(nogil=True, cache=True)
+def add_at(total: Floats, places: np.ndarray, values: np.ndarray, weights: Floats) -> None:
+    """``total[:, places] += values * weights``, in one pass."""
+    for row in range(len(total)):
+        for j, place in enumerate(places):
+            total[row, place] += values[row, j] * weights[j]
 
 
 @njit(nogil=True, cache=True)

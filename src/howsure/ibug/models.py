@@ -1,13 +1,20 @@
 """Check, copy and seed the model that ``IBUGRegressor`` is given, before any of it is fitted."""
 
+import copy
 from typing import Any
 
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
 
-from howsure.ibug.leaves import find_reader
+from howsure.ibug.ensemble import naming_odd_columns
+from howsure.ibug.leaves import check_supported, library_class
+from howsure.inputs import Floats
+from howsure.tables import Table
+from howsure.wrappers import unwrap
 
 
 def is_frozen(model: Any) -> bool:
@@ -17,37 +24,73 @@ def is_frozen(model: Any) -> bool:
     return isinstance(model, FrozenEstimator)
 
 
-def split_unfitted(model: Any) -> tuple[list[Any], Any]:
-    """The transformers that come before the final model, and that model. No search is run."""
-    if isinstance(model, Pipeline):
-        steps, final = split_unfitted(model[-1])
-        return [step for _, step in model.steps[:-1] if hasattr(step, "transform")] + steps, final
-    if hasattr(model, "refit") and hasattr(model, "cv"):  # a hyperparameter search
-        return split_unfitted(model.estimator)
-    return [], model
-
-
 def fresh_model(estimator: Any, seed: int) -> Any:
-    """An unfitted copy, with ``seed`` for each unset ``random_state``. A frozen model passes."""
+    """An unfitted copy, with ``seed`` wherever one is missing. A frozen model passes."""
     if estimator is None:
         return HistGradientBoostingRegressor(random_state=seed)
     if is_frozen(estimator):
         return estimator
     if isinstance(estimator, type):
         raise TypeError(f"estimator must be an instance: write {estimator.__name__}().")
-    _, trees = split_unfitted(estimator)
-    # CatBoost is no BaseEstimator, and has only its class names to go by.
-    is_sklearn = isinstance(trees, BaseEstimator)
-    if is_classifier(trees) if is_sklearn else "Classifier" in type(trees).__name__:
-        raise TypeError(f"IBUG needs a regression model, but got {type(trees).__name__}.")
-    find_reader(trees)
+    _, trees = unwrap(estimator, fitted=False)
+    check_supported(trees)
     if not hasattr(trees, "fit"):
         raise TypeError("estimator cannot be refitted. Wrap a fitted model in FrozenEstimator.")
+    if getattr(trees, "early_stopping_rounds", None):
+        raise ValueError(
+            "estimator has early_stopping_rounds, but is given no rows to stop on. Set the number "
+            "of trees instead, or fit it yourself and wrap it in FrozenEstimator."
+        )
+    model = _clone(estimator)
+    _settle(model, seed)
+    return model
 
-    if isinstance(estimator, BaseEstimator):
-        model = clone(estimator)
-    else:  # `clone` refuses a CatBoost model that was given a list, such as cat_features
-        model = type(estimator)(**estimator.get_params())
-    settings = model.get_params().items()
-    unset = [name for name, value in settings if name.endswith("random_state") and value is None]
-    return model.set_params(**dict.fromkeys(unset, seed))
+
+def fit_copy(model: Any, X: Table, z: Floats) -> Any:
+    """A fitted copy of a fresh model."""
+    with naming_odd_columns(X):
+        return copy.deepcopy(model).fit(X, z)
+
+
+def _clone(model: Any) -> Any:
+    """scikit-learn's ``clone`` refuses CatBoost if it was given a list, such as cat_features."""
+    if _is_catboost(model):
+        return type(model)().set_params(**model.get_params())
+    if isinstance(model, Pipeline):
+        shell = copy.copy(model)
+        shell.steps = [(name, _clone(step)) for name, step in model.steps]
+        return shell
+    return clone(model, safe=False)
+
+
+def _settle(part: Any, seed: int) -> None:
+    """Keep every step, splitter and candidate in ``part`` off global state and off the disk."""
+    if isinstance(part, dict | list | tuple):
+        for item in part.values() if isinstance(part, dict) else part:
+            _settle(item, seed)
+    elif _is_catboost(part):
+        defaults: list[tuple[str, Any, list[str]]] = [
+            ("random_seed", seed, ["random_state"]),
+            ("allow_writing_files", False, ["train_dir"]),
+            ("silent", True, ["verbose", "logging_level", "metric_period"]),
+        ]
+        for name, value, relatives in defaults:
+            if part.get_params().keys().isdisjoint([name, *relatives]):
+                part.set_params(**{name: value})
+    elif not isinstance(part, type | FrozenEstimator):
+        if getattr(part, "random_state", seed) is None:
+            part.random_state = seed
+        elif isinstance(part, TargetEncoder) and _shuffles_unseeded(part):
+            part.cv = KFold(part.cv, shuffle=True, random_state=seed)
+        if hasattr(part, "get_params"):
+            _settle(part.get_params(deep=False), seed)
+
+
+def _shuffles_unseeded(encoder: TargetEncoder) -> bool:
+    """From scikit-learn 1.9, it takes a seed only through its splitter."""
+    has_seed = getattr(encoder, "random_state", "deprecated") != "deprecated"
+    return isinstance(encoder.cv, int) and bool(getattr(encoder, "shuffle", True)) and not has_seed
+
+
+def _is_catboost(model: Any) -> bool:
+    return library_class(model) == "catboost.CatBoost"

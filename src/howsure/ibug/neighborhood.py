@@ -7,9 +7,11 @@ import numpy as np
 from howsure.batches import join, map_batches
 from howsure.distributions.quantiles import LEVELS
 from howsure.ibug.columns import NumericColumns, Trend
+from howsure.ibug.ensemble import Ensemble
 from howsure.ibug.local import plane_weights, weighted_quantiles
-from howsure.ibug.search import TreeSearch, take_rows
-from howsure.inputs import Floats, Table, count_rows
+from howsure.ibug.search import TreeSearch
+from howsure.inputs import Floats
+from howsure.tables import Table, count_rows, take_rows
 
 SIZES = np.array([1, 5, 25, 128])
 """Neighbourhoods of all these sizes are described, so that there is no k to tune."""
@@ -47,9 +49,10 @@ class Member:
     """
 
     def __init__(self, model: Any, X: Table, y: Floats, seed: int, n_jobs: int | None) -> None:
-        self.search = TreeSearch(model, X, np.random.default_rng(seed), n_jobs, False)
-        prepared, predict = self.search.prepare(X), self.search.ensemble.predict
-        fitted = map_batches(lambda i: predict(take_rows(prepared, i)), len(y), 8 * BATCH, n_jobs)
+        ensemble = Ensemble(model, X)
+        prepared = ensemble.prepare(X)
+        self.search = TreeSearch(ensemble, prepared, np.random.default_rng(seed), n_jobs)
+        fitted = self.search.map(ensemble.predict, prepared, n_jobs)
         self.y, self.residuals = y, y - np.concatenate(fitted)
 
         # Planes and the trend use only the columns that the trees see.
@@ -58,23 +61,18 @@ class Member:
         self.trend = Trend(prepared, y)
         self.heights = self.trend.at(prepared)
 
-    def describe(self, X: Table, n_jobs: int | None, name: str = "X") -> Neighborhood:
+    def describe(self, X: Table, n_jobs: int | None) -> Neighborhood:
         """The neighbourhood of each row of ``X``."""
-        X = self.search.prepare(X, name)
-        parts = map_batches(lambda i: self._describe(take_rows(X, i)), count_rows(X), BATCH, n_jobs)
+        X = self.search.ensemble.prepare(X)
+        parts = map_batches(lambda i: self.look(take_rows(X, i)), count_rows(X), BATCH, n_jobs)
         return Neighborhood(*join(parts))
 
-    def similarity(self, X: Table) -> Floats:
-        """The share of trees in which each row meets each training row, shape (n, n_train)."""
-        leaves = self.search.ensemble.leaves(self.search.prepare(X))
-        return self.search.affinity(leaves) / self.search.n_trees
-
-    def _describe(self, prepared: Table) -> Neighborhood:
-        ensemble = self.search.ensemble
-        prediction = ensemble.predict(prepared)
+    def look(self, prepared: Table) -> Neighborhood:
+        """The same for one batch of rows, as the trees see them."""
+        prediction, leaves = self.search.ensemble.read(prepared)
         sizes = np.minimum(SIZES, len(self.y))
-        rows, affinity = self.search.nearest(ensemble.leaves(prepared), sizes[-1])
-        distance = 1 - affinity / self.search.n_trees
+        rows, affinity = self.search.nearest(leaves, sizes[-1])
+        distance = 1 - affinity / leaves.shape[1]
         targets = self.y[rows]
         values = np.stack([targets - prediction[:, None], self.residuals[rows]], axis=1)
 

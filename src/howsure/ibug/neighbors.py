@@ -56,7 +56,7 @@ class LeafIndex:
     def affinity(self, leaves: np.ndarray, trees: np.ndarray | None = None) -> np.ndarray:
         """The number of ``trees`` (default: all) in which each query shares each row's leaf."""
         parts = [_unpack(counts)[:, : self.n_rows] for counts in self._count(leaves, trees)]
-        return np.concatenate(parts)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def leaf_sizes(self, tree: int) -> np.ndarray:
         """The number of rows in each leaf of one tree, by leaf id."""
@@ -83,8 +83,5 @@ class LeafIndex:
 def _unpack(planes: np.ndarray) -> np.ndarray:
     """(blocks, m, planes, WORDS) bit planes as (m, padded rows) numbers."""
     numbers = np.zeros((planes.shape[1], len(planes) * BITS), np.int32)
-    for bit in range(planes.shape[2]):
-        words = np.ascontiguousarray(planes[:, :, bit].swapaxes(0, 1))
-        bits = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(numbers.shape)
-        numbers |= bits.astype(np.int32) << bit
+    kernel.unpack(np.ascontiguousarray(planes), numbers)
     return numbers

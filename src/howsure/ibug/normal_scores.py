@@ -6,7 +6,8 @@ The names and the grids of levels are those of the ``ibug`` package.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scoringrules
+from scipy.special import ndtri
 
 from howsure.inputs import Floats
 
@@ -21,21 +22,20 @@ def nll(error: Floats, scale: Floats) -> float:
 
 def crps(error: Floats, scale: Floats) -> float:
     """The continuous ranked probability score."""
-    z = error / scale
-    unit = z * (2 * ndtr(z) - 1) + (np.sqrt(2) * np.exp(-(z**2) / 2) - 1) / np.sqrt(np.pi)
-    return float(np.mean(scale * unit))
+    return float(np.mean(scoringrules.crps_normal(error, 0.0, scale)))
 
 
 def check(error: Floats, scale: Floats) -> float:
     """The pinball loss, averaged over 99 quantiles."""
-    miss = error - scale * ndtri(LEVELS)
-    return float(np.mean(miss * (LEVELS - (miss < 0))))
+    quantiles = scale * ndtri(LEVELS)
+    return float(np.mean(scoringrules.quantile_score(error, quantiles, LEVELS)))
 
 
 def interval(error: Floats, scale: Floats) -> float:
     """The interval score, averaged over 99 central intervals."""
-    half = scale * ndtri((1 + LEVELS) / 2)
-    return float(np.mean(2 * half + 2 / (1 - LEVELS) * np.maximum(np.abs(error) - half, 0)))
+    half = (scale * ndtri((1 + LEVELS) / 2)).T
+    scores = scoringrules.interval_score(error, -half, half, 1 - LEVELS[:, 0])
+    return float(np.mean(scores))
 
 
 def _coverage_gaps(error: Floats, scale: Floats) -> Floats:

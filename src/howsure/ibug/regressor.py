@@ -3,24 +3,25 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, column_or_1d, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from howsure import inputs
+from howsure import inputs, tables
 from howsure.batches import count_threads
 from howsure.distributions.quantiles import Identity, QuantileFunction, Warp
 from howsure.encoding import text_as_categories
 from howsure.ibug.committee import Committee
 from howsure.ibug.folds import MIN_ROWS, make_folds
-from howsure.ibug.models import fresh_model, is_frozen, split_unfitted
-from howsure.ibug.search import sliceable
+from howsure.ibug.models import fit_copy, fresh_model, is_frozen
+from howsure.ibug.schema import Schema
 from howsure.ibug.target import BoxCoxWarp, ZeroFloor, choose_warp, tame
-from howsure.inputs import Floats, Seed, Table
+from howsure.inputs import Floats, Seed
 from howsure.regressor import Regressor
+from howsure.tables import Table
+from howsure.wrappers import unwrap
 
 
 class IBUGRegressor(Regressor):
@@ -33,7 +34,8 @@ class IBUGRegressor(Regressor):
     Parameters
     ----------
     estimator : a model that :class:`IBUGWrapper` supports, optional
-        By default ``HistGradientBoostingRegressor``, with text columns taken as categories.
+        By default ``HistGradientBoostingRegressor``, with text columns taken as categories, and
+        levels not seen in fitting as missing.
         Wrap a fitted model in ``FrozenEstimator``, and pass validation rows, to refit nothing.
     cv : int or a scikit-learn splitter, optional
         A number gives shuffled folds, which keep ``groups`` whole. The default is 8 below 3,000
@@ -47,7 +49,7 @@ class IBUGRegressor(Regressor):
         Folds to fit at a time, through joblib, and threads to predict with. By default the folds
         take turns, and each uses every core. Results do not depend on it.
     random_state : int, Generator or None
-        Seeds the folds, ties, and any ``random_state`` of the model that is not set.
+        Seeds the folds, ties, and each part of the model that has no seed of its own.
 
     Attributes
     ----------
@@ -87,36 +89,35 @@ class IBUGRegressor(Regressor):
         y_val: ArrayLike | None = None,
     ) -> Self:
         """Cross-fit on ``X, y``; or, given validation rows, calibrate one model on those."""
-        columns = inputs.column_names(X)
-        table = text_as_categories(_table(X)) if self.estimator is None else _table(X)
-        target = inputs.as_target(y, inputs.count_rows(table))
-        column_or_1d(y, warn=True)  # scikit-learn's convention for a column vector
-        val_target = inputs.as_validation_target(X_val, y_val)
+        X = tables.as_table(X)
+        target = inputs.as_target(self._read_target(y, X.shape[0]), X.shape[0])
+        val_target = tables.as_validation_target(X_val, y_val)
         self._check_request(target, val_target, groups)
-        if val_target is not None:
-            X_val = _table(X_val, columns, "X_val")
         seed = int(inputs.make_rng(self.random_state).integers(2**31))
         model = fresh_model(self.estimator, seed)
+        X = text_as_categories(X) if self.estimator is None else X
+        schema = Schema(model, X, fitted=False)
+        table = schema.conform(X)
+        if val_target is not None:
+            X_val = schema.conform(X_val, "X_val")
 
         both = target if val_target is None else np.r_[target, val_target]
         warp: Warp = Identity()
         if self._transform is not None and both.min() == 0:
             warp = ZeroFloor()
         elif self._transform is not None and not is_frozen(model):
-            steps, insist = split_unfitted(model)[0], self._transform == "boxcox"
+            steps, insist = unwrap(model, fitted=False)[0], self._transform == "boxcox"
             warp = choose_warp(steps, table, target, val_target, insist, seed)
         z, z_val = np.split(tame(warp.forward(tame(both))), [len(target)])
         if val_target is None:
             folds = make_folds(self.cv, table, target, groups, seed)
             committee = Committee.cross_fit(model, table, z, folds, seed, self.n_jobs)
         else:
-            if not is_frozen(model):
-                model.fit(table, z)
-            X_val = self._readable(X_val, model)
+            model = model if is_frozen(model) else fit_copy(model, table, z)
             committee = Committee.validate(model, table, z, X_val, z_val, seed, self._threads)
 
         validate_data(self, table, skip_check_array=True)
-        self._committee, self._columns, self._warp = committee, columns, warp
+        self._committee, self._schema, self._warp = committee, schema, warp
         self.lambda_ = warp.lam if isinstance(warp, BoxCoxWarp) else None
         return self
 
@@ -133,8 +134,8 @@ class IBUGRegressor(Regressor):
         """
         table = self._new_table(X)
         inputs.check_count(k, "k")
-        inputs.check_size(inputs.count_rows(table), k, "neighbours")
-        return self._committee.nearest(table, k)
+        inputs.check_size(tables.count_rows(table), k, "neighbours")
+        return self._committee.nearest(table, k, self._threads)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -153,19 +154,9 @@ class IBUGRegressor(Regressor):
 
     def _new_table(self, X: Table) -> Table:
         check_is_fitted(self)
-        table = _table(X, self._columns)
-        validate_data(self, table, reset=False, skip_check_array=True)
-        return self._readable(table, self._committee.members[0].search.ensemble.trees)
-
-    def _readable(self, X: Table, trees: Any) -> Table:
-        """The default model's labels as objects: it stumbles on pd.NA, and on a column of NaN."""
-        labelled = getattr(trees, "is_categorical_", None)
-        if self.estimator is not None or labelled is None or not isinstance(X, pd.DataFrame):
-            return X
-        X = X.copy(deep=False)
-        for name in X.columns[labelled]:
-            X[name] = pd.Series(X[name].to_numpy(object, na_value=np.nan), X.index, object)
-        return X
+        X = tables.as_table(X)
+        self._check_unnamed(X, self._schema.columns)
+        return self._schema.conform(X)
 
     def _check_request(self, y: Floats, y_val: Floats | None, groups: ArrayLike | None) -> None:
         count_threads(self.n_jobs)
@@ -190,10 +181,3 @@ class IBUGRegressor(Regressor):
                 raise ValueError(
                     "transform='boxcox' has to refit the model, so it cannot be frozen."
                 )
-
-
-def _table(X: Table, columns: list | None = None, name: str = "X") -> Table:
-    """``X`` with the columns seen in fitting, in a form whose rows can be taken."""
-    if hasattr(X, "__array__") and not hasattr(X, "shape"):
-        X = np.asarray(X)
-    return sliceable(inputs.align_columns(X, columns, name), name)

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.pipeline import make_pipeline
 
 from howsure.boxcox.transforms import boxcox, inv_boxcox, log_jacobian
 from howsure.distributions.quantiles import Identity, Warp
 from howsure.ibug.columns import NumericColumns, label_codes
-from howsure.ibug.search import sliceable, take_rows
-from howsure.inputs import Floats, Table
+from howsure.inputs import Floats
+from howsure.tables import Table, as_table, take_rows
 
 PILOT_ROWS = 4000
 LAMBDAS = np.linspace(0, 1, 11)
@@ -108,10 +109,9 @@ def choose_warp(
     """
     if y.min() <= 0 or (y_val is not None and y_val.min() <= 0) or np.ptp(y := tame(y)) == 0:
         return Identity()
-    for step in steps:
-        X = clone(step).fit_transform(X, y)
+    X = make_pipeline(*clone(steps)).fit_transform(X, y) if steps else X
     rows = np.random.default_rng(seed).permutation(len(y))[:PILOT_ROWS]
-    X, log_y = take_rows(sliceable(X), rows), tame(np.log(y[rows]))
+    X, log_y = take_rows(as_table(X), rows), tame(np.log(y[rows]))
     points = np.hstack([NumericColumns(X, log_y).of(X), label_codes(X)])
     n_train = 2 * len(rows) // 3
     pilot = HistGradientBoostingRegressor(

@@ -13,20 +13,6 @@ ROUNDING = 1e-12
 """A spread below this share of the targets' own is mere rounding, as in 0.1 + 0.2 against 0.3."""
 
 
-def running_moments(targets: Floats, ks: np.ndarray) -> tuple[Floats, Floats]:
-    """The mean and sd of the first k of each row's targets, for every k at once.
-
-    >>> running_moments(np.array([[1.0, 3.0, 8.0]]), np.array([1, 2]))
-    (array([[1., 2.]]), array([[0., 1.]]))
-    """
-    # Measured from the nearest target, a huge offset cancels and equal targets give exactly 0.
-    gaps = targets[:, : ks[-1]] - targets[:, :1]
-    starts = np.r_[0, ks[:-1]]
-    mean = np.add.reduceat(gaps, starts, axis=1).cumsum(axis=1) / ks
-    square = np.add.reduceat(gaps**2, starts, axis=1).cumsum(axis=1) / ks
-    return targets[:, :1] + mean, np.sqrt(np.maximum(square - mean**2, 0))
-
-
 def least_possible_scale(y: Floats, k: int) -> float:
     """The smallest positive sd that k of these targets can have: all equal, but one a step off."""
     steps = np.diff(np.unique(y))

@@ -1,6 +1,8 @@
 """The published method, with the calling convention of the ``ibug`` package."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +11,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from howsure import inputs
-from howsure.batches import count_threads, join
+from howsure import inputs, tables
+from howsure.batches import Result, count_threads, join
 from howsure.distributions import Distribution
 from howsure.distributions.families import FAMILIES, fit_freely, match_moments
 from howsure.ibug import tuning
+from howsure.ibug.ensemble import Ensemble
+from howsure.ibug.local import running_moments
 from howsure.ibug.normal_scores import SCORES
+from howsure.ibug.schema import Schema
 from howsure.ibug.search import TreeSearch
-from howsure.inputs import Floats, Seed, Table
+from howsure.inputs import Floats, Seed
+from howsure.tables import Table
 
 ORDERS = ("random", "ascending", "descending")
 DEFAULT_K = 100
@@ -130,10 +136,12 @@ class IBUGWrapper(BaseEstimator):
     ) -> Self:
         """Index the rows ``X, y`` that ``model`` was fitted on, and tune on other rows."""
         self._check_parameters()
-        y = inputs.as_target(y, inputs.count_rows(X))
+        y = inputs.as_target(y, tables.count_rows(X))
         if self.k is not None and self.k > len(y):
             raise ValueError(f"k={self.k} is more than the {len(y):,} training rows. Lower k.")
-        y_val = inputs.as_validation_target(X_val, y_val)
+        if len(y) < 2:
+            raise ValueError(f"IBUG needs at least 2 training rows, got {len(y)} sample(s).")
+        y_val = tables.as_validation_target(X_val, y_val)
 
         fresh = type(self)(**self.get_params(deep=False))  # so that a failed fit changes nothing
         fresh._fit(model, X, y, X_val, y_val)
@@ -144,7 +152,8 @@ class IBUGWrapper(BaseEstimator):
 
     def predict(self, X: Table) -> Floats:
         """The model's own predictions, shape (n,)."""
-        return np.concatenate(self._map(lambda prediction, _: prediction, X, leaves=False))
+        check_is_fitted(self)
+        return np.concatenate(self._map(self._search.ensemble.predict, X))
 
     def pred_dist(self, X: Table, return_kneighbors: bool = False) -> tuple[np.ndarray, ...]:
         """The location and the calibrated scale of each row, both (n,).
@@ -154,14 +163,13 @@ class IBUGWrapper(BaseEstimator):
         """
         check_is_fitted(self)
         if return_kneighbors:
-            inputs.check_size(inputs.count_rows(X), self.k_, "neighbours")
+            inputs.check_size(tables.count_rows(X), self.k_, "neighbours")
 
-        def work(prediction: Floats, leaves: np.ndarray) -> tuple[np.ndarray, ...]:
-            rows, _ = self._search.nearest(leaves, self.k_, self.tree_idxs_)
-            targets = self.y_train_[rows]
-            location, scale = self._moments(prediction, targets, np.array([self.k_]))
-            result = location[:, 0], self._calibrated(scale[:, 0])
-            return (*result, rows[:, ::-1], targets[:, ::-1]) if return_kneighbors else result
+        def work(prepared: Table) -> tuple[np.ndarray, ...]:
+            location, scale, rows = self._moments(prepared, np.array([self.k_]))
+            variance = self.gamma_ * np.maximum(scale[:, 0], self.min_scale_) ** 2 + self.delta_
+            result, rows = (location[:, 0], np.sqrt(variance)), rows[:, ::-1]
+            return (*result, rows, self.y_train_[rows]) if return_kneighbors else result
 
         return join(self._map(work, X))
 
@@ -193,17 +201,14 @@ class IBUGWrapper(BaseEstimator):
         check_is_fitted(self)
         count = self.k_ if k is None else k
         inputs.check_count(count, "k")
-        inputs.check_size(inputs.count_rows(X), count, "neighbours")
-        return join(
-            self._map(lambda _, leaves: self._search.nearest(leaves, count, self.tree_idxs_), X)
-        )
+        inputs.check_size(tables.count_rows(X), count, "neighbours")
+        return join(self._by_leaves(partial(self._search.nearest, k=count), X))
 
     def affinities(self, X: Table) -> np.ndarray:
         """The affinity of each row to every training row, shape (n, n_train)."""
         check_is_fitted(self)
-        inputs.check_size(inputs.count_rows(X), self.n_train_, "training rows", "Use kneighbors.")
-        parts = self._map(lambda _, leaves: self._search.affinity(leaves, self.tree_idxs_), X)
-        return np.concatenate(parts)
+        inputs.check_size(tables.count_rows(X), self.n_train_, "training rows", "Use kneighbors.")
+        return np.concatenate(self._by_leaves(self._search.affinity, X))
 
     def get_leaf_stats(self) -> dict[str, Floats]:
         """For each tree, the share of training rows in its fullest and emptiest occupied leaf."""
@@ -217,11 +222,11 @@ class IBUGWrapper(BaseEstimator):
         """For each tree, the mean share of training rows that are in a leaf with a row of ``X``."""
         shares = [np.append(share, 0) for share in self._leaf_shares()]  # 0 for ids beyond
 
-        def work(_: Floats, leaves: np.ndarray) -> list[float]:
-            ids = leaves[:, self.tree_idxs_].astype(int).T
+        def work(leaves: np.ndarray, trees: np.ndarray) -> list[float]:
+            ids = leaves[:, trees].astype(int).T
             return [s.take(i, mode="clip").sum() for s, i in zip(shares, ids, strict=True)]
 
-        return {"mean": np.sum(self._map(work, X), axis=0) / max(inputs.count_rows(X), 1)}
+        return {"mean": np.sum(self._by_leaves(work, X), axis=0) / max(tables.count_rows(X), 1)}
 
     def set_tree_subsampling(self, frac: float, order: str) -> None:
         """Change which trees count towards affinity, keeping k and the calibration."""
@@ -239,8 +244,11 @@ class IBUGWrapper(BaseEstimator):
 
     def _fit(self, model: Any, X: Table, y: Floats, X_val: Table, y_val: Floats | None) -> None:
         rng = inputs.make_rng(self.random_state)
-        self._search = TreeSearch(model, X, rng, self.n_jobs, self._progress)
-        self.y_train_, self.n_train_, self.n_boost_ = y, len(y), self._search.n_trees
+        self._schema = Schema(model, X)
+        X = self._schema.conform(X)
+        ensemble = Ensemble(model, X)
+        self._search = TreeSearch(ensemble, ensemble.prepare(X), rng, self.n_jobs, self._progress)
+        self.y_train_, self.n_train_, self.n_boost_ = y, len(y), ensemble.n_trees
         self._shuffled_trees = rng.permutation(self.n_boost_)
         self.set_tree_subsampling(self.tree_subsample_frac, self.tree_subsample_order)
         self.gamma_, self.delta_ = self.gamma, self.delta
@@ -254,12 +262,8 @@ class IBUGWrapper(BaseEstimator):
         """One search for the largest k serves every k, because neighbours come nearest first."""
         allowed = [k for k in tuning.K_CANDIDATES if k <= self.n_train_] or [self.n_train_]
         ks = np.array([self.k] if self.k else allowed)
-
-        def work(prediction: Floats, leaves: np.ndarray) -> tuple[Floats, Floats]:
-            rows, _ = self._search.nearest(leaves, ks[-1], self.tree_idxs_)
-            return self._moments(prediction, self.y_train_[rows], ks)
-
-        locations, scales = (array.T for array in join(self._map(work, X_val, name="X_val")))
+        parts = self._map(lambda prepared: self._moments(prepared, ks)[:2], X_val, "X_val")
+        locations, scales = (array.T for array in join(parts))
         floors = np.array([self._floor(*pair) for pair in zip(scales, ks, strict=True)])
         scales = np.maximum(scales, floors[:, None])
         score = SCORES[self.scoring]
@@ -276,30 +280,31 @@ class IBUGWrapper(BaseEstimator):
             report = self.logger.info if self.logger else print
             report(f"IBUG chose k={self.k_}, gamma={self.gamma_:.4g}, delta={self.delta_:.4g}")
 
-    def _moments(
-        self, prediction: Floats, targets: Floats, ks: np.ndarray
-    ) -> tuple[Floats, Floats]:
-        """The location and the raw scale for each k, both (n, len(ks))."""
-        mean, scale = tuning.running_moments(targets, ks)
+    def _moments(self, prepared: Table, ks: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The location and the raw scale for each k, both (n, len(ks)), and the neighbours."""
+        prediction, leaves = self._search.ensemble.read(prepared)
+        rows, _ = self._search.nearest(leaves, ks[-1], self.tree_idxs_)
+        mean, scale = running_moments(self.y_train_, rows, ks)
         if self.cond_mean_type == "base":
             mean[:] = prediction[:, None]
-        return mean, scale
+        return mean, scale, rows
 
     def _floor(self, scales: Floats, k: int) -> float:
         positive = scales[scales > max(self.eps, tuning.ROUNDING * self.y_train_.std())]
         floor = positive.min() if len(positive) else tuning.least_possible_scale(self.y_train_, k)
         return max(float(floor), self.min_scale or 0.0)
 
-    def _calibrated(self, scale: Floats) -> Floats:
-        return np.sqrt(self.gamma_ * np.maximum(scale, self.min_scale_) ** 2 + self.delta_)
-
     def _leaf_shares(self) -> list[Floats]:
         check_is_fitted(self)
         return [self._search.index.leaf_sizes(tree) / self.n_train_ for tree in self.tree_idxs_]
 
-    def _map(self, work: Any, X: Table, leaves: bool = True, name: str = "X") -> list[Any]:
-        check_is_fitted(self)
-        return self._search.map(work, X, self.n_jobs, self._progress, leaves, name)
+    def _map(self, work: Callable[[Table], Result], X: Table, name: str = "X") -> list[Result]:
+        prepared = self._search.ensemble.prepare(self._schema.conform(X, name))
+        return self._search.map(work, prepared, self.n_jobs, self._progress)
+
+    def _by_leaves(self, work: Callable[..., Result], X: Table) -> list[Result]:
+        leaves = self._search.ensemble.leaves
+        return self._map(lambda prepared: work(leaves(prepared), trees=self.tree_idxs_), X)
 
     @property
     def _progress(self) -> bool | None:
