@@ -5,6 +5,7 @@ import time
 import warnings
 from functools import partial
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -40,12 +41,14 @@ def direct_program(X: np.ndarray, y: np.ndarray, seed: int) -> dict:
 
 
 def backend(name: str, X: np.ndarray, y: np.ndarray, seed: int, **priors: float) -> dict:
-    """One whole ``fit``. For NumPyro that includes compilation, as it does for users."""
+    """One whole ``fit``. NumPyro's includes compilation, which a second fit is spared."""
     model = BayesianBoxCoxLinearRegression(
         backend=name, random_state=seed, progress=False, **priors
     )
+    jax.clear_caches()
     elapsed = seconds(partial(model.fit, X, y), repeats=5 if name == "exact" else 1)
-    return _row(elapsed, model.summary(), *model.sample_stats_.values())
+    again = seconds(partial(model.fit, X, y), repeats=1) if name == "numpyro" else np.nan
+    return _row(elapsed, model.summary(), *model.sample_stats_.values()) | {"second_fit_s": again}
 
 
 def _row(elapsed: float, summary: pd.DataFrame, steps: np.ndarray, diverging: np.ndarray) -> dict:

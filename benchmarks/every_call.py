@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -24,8 +25,15 @@ import howsure
 from benchmarks.common import peak_megabytes, save, seconds
 from howsure import BayesianBoxCoxLinearRegression, IBUGRegressor, IBUGWrapper, plots, scoring
 from howsure.boxcox import LambdaWarning
+from howsure.csv_files import read_table, write_table
 
 USUAL = 2_000
+IMPORTS = (
+    "import sklearn.ensemble",
+    "import howsure",
+    "from howsure import BayesianBoxCoxLinearRegression",
+    "from howsure import IBUGRegressor",
+)
 Calls = Iterator[tuple[str, Callable[[], object]]]
 
 
@@ -43,6 +51,8 @@ def fitting(n_rows: int, folder: Path) -> Calls:
     for backend in ("numpyro", "cmdstanpy", "exact"):
         boxcox = BayesianBoxCoxLinearRegression(backend=backend, random_state=0, progress=False)
         yield f"Box-Cox fit, {backend}", partial(boxcox.fit, X, y)
+        if backend == "numpyro":
+            yield "Box-Cox fit, numpyro, compiling anew", partial(uncompiled, boxcox.fit, X, y)
     for method in ("summary", "profile_likelihood", "compare_lambdas", "to_arviz"):
         yield f"Box-Cox {method}", getattr(boxcox, method)
     yield "plot_lambda", partial(draw, plots.plot_lambda, boxcox)
@@ -65,6 +75,8 @@ def fitting(n_rows: int, folder: Path) -> Calls:
     for name, model in ("Box-Cox", boxcox), ("IBUGWrapper", wrapper), ("IBUGRegressor", regressor):
         yield f"{name} save", partial(howsure.save, model, folder / name)
         yield f"{name} load", partial(howsure.load, folder / name)
+    yield "write_table", partial(write_table, X.assign(y=y), folder / "table.csv")
+    yield "read_table", partial(read_table, folder / "table.csv", "y")
 
 
 def predicting(n_rows: int, models: dict) -> Calls:
@@ -73,8 +85,9 @@ def predicting(n_rows: int, models: dict) -> Calls:
     for name, model in models.items():
         dist = model.predict_distribution(X)
         yield f"{name} predict_distribution", partial(model.predict_distribution, X)
-        if hasattr(model, "kneighbors"):
-            yield f"{name} kneighbors", partial(model.kneighbors, X)
+        for method in ("predict", "kneighbors", "affinities", "get_affinity_stats"):
+            if hasattr(model, method):
+                yield f"{name} {method}", partial(getattr(model, method), X)
         for method, arguments in {
             "median": (),
             "interval": (0.9,),
@@ -92,11 +105,17 @@ def predicting(n_rows: int, models: dict) -> Calls:
         yield score, partial(getattr(scoring, score), dist, y)
     yield "by_group", partial(scoring.by_group, dist, y, X["x0"] > 0)
     yield "compare", partial(scoring.compare, {"a": dist, "b": dist}, y)
+    yield "SplitConformal fit", partial(howsure.SplitConformal(model).fit, X, y)
     conformal = howsure.SplitConformal(model).fit(*simulate(500, 3))
     yield "SplitConformal predict_interval", partial(conformal.predict_interval, X)
     for plot in (plots.plot_bands, plots.plot_pit, plots.plot_reliability):
         yield plot.__name__, partial(draw, plot, dist, y)
     yield "plot_residuals", partial(draw, plots.plot_residuals, model, X, y)
+
+
+def uncompiled(call: Callable, *arguments: object) -> None:
+    jax.clear_caches()
+    call(*arguments)
 
 
 def draw(plot: Callable, *arguments: object) -> None:
@@ -108,7 +127,7 @@ def draw(plot: Callable, *arguments: object) -> None:
 def measure(calls: Calls, size: str, table: dict[str, dict]) -> None:
     for name, call in calls:
         row = table.setdefault(name, {"call": name})
-        row[f"{size}_ms"] = 1e3 * seconds(call, repeats=3, budget=1.5)
+        row[f"{size}_ms"] = 1e3 * seconds(call, repeats=3, budget=4)
         if size != "one_row" and "numpyro" not in name and "cmdstanpy" not in name:
             row[f"{size}_mb"] = peak_megabytes(call)  # JAX and Stan allocate out of its sight
 
@@ -117,9 +136,9 @@ if __name__ == "__main__":
     plt.switch_backend("agg")
     warnings.simplefilter("ignore", LambdaWarning)
     results: dict[str, dict] = {}
-    for module in ("sklearn.ensemble", "howsure"):
-        start = partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True)
-        measure(iter([(f"import {module}", start)]), "one_row", results)
+    for line in IMPORTS:
+        start = partial(subprocess.run, [sys.executable, "-c", line], check=True)
+        measure(iter([(line, start)]), "one_row", results)
 
     X, y = simulate(USUAL, 0)
     fitted = {

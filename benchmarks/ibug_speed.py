@@ -82,7 +82,7 @@ def scaling(_: Path | None) -> None:
 
 
 def frameworks(_: Path | None) -> None:
-    """Every library on 20,000 rows and one core, beside the cost of its own two calls."""
+    """Every library on 20,000 rows and one core, beside the cost of its predictions and leaves."""
     models = {
         "XGBoost": XGBRegressor(n_estimators=300, learning_rate=0.1),
         "LightGBM": LGBMRegressor(n_estimators=300, verbose=-1),
@@ -100,9 +100,7 @@ def frameworks(_: Path | None) -> None:
     for name, model in models.items():
         one, two = (IBUGWrapper(k=K, n_jobs=n).fit(model.fit(X, y), X, y) for n in (1, 2))
         library = one._search.ensemble
-        look_up = seconds(partial(library.predict, X_test)) + seconds(
-            partial(library.leaves, X_test)
-        )
+        look_up = seconds(partial(library.read, X_test))
         row = {
             "model": name,
             "trees": one.n_boost_,

@@ -76,6 +76,21 @@ def test_files_of_every_format_still_give_their_answers(file):
     assert_allclose(answers(howsure.load(file, allow_pickle=False)), expected, rtol=1e-5)
 
 
+def test_default_trees_of_format_1_get_their_levels_back(path, monkeypatch):
+    """scikit-learn's trees are pickled, so no file of them can be kept: write one as it was."""
+    model = IBUGRegressor(cv=2, random_state=0).fit(X, y)
+    new = NEW.assign(kind=pd.array(["é", None, "new"], "string"))
+    expected, schema = model.predict(new), vars(model).pop("_schema")
+    model._columns = schema.columns
+    for search in (member.search for member in model._committee.members):
+        search.columns, search.n_columns, search.numeric_columns = schema.columns, 2, ["x"]
+        search.n_trees, search.ensemble.columns = vars(search.ensemble).pop("n_trees"), list(X)
+    with monkeypatch.context() as patch:
+        patch.setattr("howsure.saving.FORMAT", 1)
+        howsure.save(model, path)
+    assert_array_equal(howsure.load(path).predict(new), expected)
+
+
 def test_a_change_of_attributes_needs_a_new_format(fresh, path):
     for name, model in fresh.items():
         howsure.save(model, path)

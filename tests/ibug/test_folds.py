@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
-from howsure.ibug.folds import holds_out_every_row, make_folds
+from howsure.ibug.folds import holds_out_every_row, make_folds, thin
 
 ROWS = np.arange(300)
 GROUPS = ROWS % 7
@@ -45,6 +45,17 @@ def test_groups_stay_whole(cv, groups):
     for train, held_out, probes in folds:
         assert not set(GROUPS[train]) & set(GROUPS[held_out])
         assert len(probes) == 0
+
+
+def test_thinning_keeps_the_training_rows_and_the_probes(monkeypatch):
+    monkeypatch.setattr("howsure.ibug.folds.MAX_JUDGED", 50)
+    folds = folds_of(3)
+    fewer = thin(folds, seed=0)
+    assert 50 <= sum(len(fold.held_out) for fold in fewer) <= 80
+    for index, (fold, whole) in enumerate(zip(fewer, folds, strict=True)):
+        assert_array_equal(fold.train, whole.train)
+        assert set(fold.held_out) < set(whole.held_out)
+        assert set(fold.probes) < set(fewer[index - 1].held_out)
 
 
 def test_time_runs_forwards():

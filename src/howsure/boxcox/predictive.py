@@ -20,7 +20,7 @@ from howsure.inputs import Floats
 
 CAP = 8.0
 """For ``mean`` and ``std``, y is capped this many spreads from its median on the log scale."""
-BATCH = 2**16  # rows x points x nodes
+BATCH = 2**15  # rows x points x nodes
 
 
 @dataclass(frozen=True, repr=False, eq=False)

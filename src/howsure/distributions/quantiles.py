@@ -29,10 +29,12 @@ def interpolate(knots: Floats, logits: Floats) -> Floats:
 
 def locate(knots: Floats, points: Floats) -> tuple[Floats, Floats]:
     """The inverse of :func:`interpolate`: the log-odds of (n, m) points, and its slope there."""
-    left = np.zeros(points.shape, dtype=int)
-    for knot in knots.T[1:-1]:
-        left += points >= knot[:, None]
-    low, high = (np.take_along_axis(knots, index, axis=1) for index in (left, left + 1))
+    flat, first = knots.ravel(), len(LOGITS) * np.arange(len(knots))[:, None]
+    at, n_cells = first, len(LOGITS) - 1
+    while n_cells > 1:  # a binary search in every row at once
+        half = n_cells // 2
+        at, n_cells = at + half * (points >= flat[half:].take(at)), n_cells - half
+    left, low, high = at - first, flat.take(at), flat.take(at + 1)
     slope = STEP / np.maximum(high - low, np.maximum(np.abs(np.spacing(low)), 1e-300))
     with np.errstate(over="ignore"):
         return LOGITS[left] + (points - low) * slope, slope

@@ -12,8 +12,7 @@ from howsure.batches import Result, batches, join, map_batches
 from howsure.distributions.quantiles import LOGITS, interpolate
 from howsure.ibug.averaging import average, narrowing
 from howsure.ibug.correction import Correction
-from howsure.ibug.folds import Fold, holds_out_every_row
-from howsure.ibug.local import add_at
+from howsure.ibug.folds import Fold, at_most_judged, holds_out_every_row, thin
 from howsure.ibug.models import fit_copy
 from howsure.ibug.neighborhood import BATCH, Member, Neighborhood
 from howsure.inputs import Floats
@@ -39,7 +38,8 @@ class Committee:
     ) -> Self:
         """One fitted model, corrected on validation rows."""
         member = Member(model, X, z, seed, threads)
-        correction = Correction(member.describe(X_val, threads), z_val)
+        rows = at_most_judged(np.arange(len(z_val)), seed)
+        correction = Correction(member.describe(take_rows(X_val, rows), threads), z_val[rows])
         return cls([member], [np.arange(len(z))], correction)
 
     @classmethod
@@ -48,17 +48,20 @@ class Committee:
     ) -> Self:
         """A copy of the unfitted model for each fold, corrected on all the held-out rows."""
         threads = -1 if n_jobs is None else 1
+        keeps_members, folds = holds_out_every_row(folds, len(z)), thin(folds, seed)
         jobs = (delayed(_fit_fold)(model, X, z, fold, seed, threads) for fold in folds)
         members, held_out, probed = zip(*Parallel(n_jobs)(jobs), strict=True)
         near, rows = Neighborhood(*join(held_out)), np.concatenate([f.held_out for f in folds])
         correction = Correction(near, z[rows])
-        if not holds_out_every_row(folds, len(z)):
+        if not keeps_members:
             member = Member(fit_copy(model, X, z), X, z, seed, threads)
             return cls([member], [np.arange(len(z))], correction)
 
         factor, probes = 1.0, np.concatenate([fold.probes for fold in folds])
         if len(probes):
-            views = near.take(np.argsort(rows)[probes]), Neighborhood(*join(probed))
+            order = np.argsort(rows)
+            as_held_out = near.take(order[rows.searchsorted(probes, sorter=order)])
+            views = as_held_out, Neighborhood(*join(probed))
             factor = narrowing([correction.predict(view) for view in views], z[probes], len(folds))
         return cls(list(members), [fold.train for fold in folds], correction, factor)
 
@@ -72,37 +75,9 @@ class Committee:
             # Where the trees fit exactly, rounding would leave no width at all.
             return knots + 8 * np.spacing(np.abs(knots).max(axis=1, keepdims=True)) * LOGITS
 
-        return np.vstack([np.empty((0, len(LOGITS))), *self._map(work, X, BATCH, threads)])
+        return np.vstack([np.empty((0, len(LOGITS))), *self.map(work, X, BATCH, threads)])
 
-    def nearest(self, X: Table, k: int, threads: int) -> tuple[np.ndarray, ...]:
-        """The k training rows of highest mean similarity, and that similarity."""
-        times_learnt = np.bincount(np.concatenate(self.rows))
-        n_train = len(times_learnt)
-        if k > n_train:
-            raise ValueError(f"k={k} is more than the {n_train:,} training rows.")
-        shuffled = np.random.default_rng(0).permutation(n_train)  # to break ties
-        place_of = np.argsort(shuffled)
-        indexed = [rows[m.search.order] for m, rows in zip(self.members, self.rows, strict=True)]
-        places_and_weights = [(place_of[rows], 1 / times_learnt[rows]) for rows in indexed]
-
-        def work(prepared: list[Table]) -> tuple[np.ndarray, Floats]:
-            mean = np.zeros((count_rows(prepared[0]), n_train))
-            for member, table, (places, weights) in zip(
-                self.members, prepared, places_and_weights, strict=True
-            ):
-                leaves = member.search.ensemble.leaves(table)
-                add_at(
-                    mean, places, member.search.index.affinity(leaves), weights / leaves.shape[1]
-                )
-            top = np.argpartition(mean, n_train - k, axis=1)[:, n_train - k :]
-            similarity = np.take_along_axis(mean, top, axis=1)
-            order = np.lexsort([top, -similarity])
-            return shuffled[np.take_along_axis(top, order, 1)], -np.sort(-similarity)
-
-        nothing = np.empty((0, k), int), np.empty((0, k))
-        return join([nothing, *self._map(work, X, min(BATCH, 2**21 // n_train), threads)])
-
-    def _map(
+    def map(
         self, work: Callable[[list[Table]], Result], X: Table, size: int, threads: int
     ) -> Iterator[Result]:
         """Call ``work`` on each batch of rows, given as each member's trees see it."""

@@ -16,6 +16,8 @@ MIN_ROWS = 8
 """Fewer held-out errors than this say nothing of a distribution."""
 SMALL = 3000  # rows
 MAX_PROBES = 250
+MAX_JUDGED = 40_000
+"""More held-out errors add little, and each costs a search through all the training rows."""
 
 
 class Fold(NamedTuple):
@@ -49,6 +51,20 @@ def make_folds(cv: Any, X: Table, y: Floats, groups: ArrayLike | None, seed: int
 def holds_out_every_row(folds: list[Fold], n_rows: int) -> bool:
     """False for time-ordered splits, whose early models know too little to be worth keeping."""
     return len(np.unique(np.concatenate([fold.held_out for fold in folds]))) == n_rows
+
+
+def at_most_judged(rows: np.ndarray, seed: int) -> np.ndarray:
+    """``MAX_JUDGED`` of the held-out ``rows`` at random, or all of them."""
+    if len(rows) <= MAX_JUDGED:
+        return rows
+    return np.sort(np.random.default_rng(seed).choice(rows, MAX_JUDGED, replace=False))
+
+
+def thin(folds: list[Fold], seed: int) -> list[Fold]:
+    """The same folds, judged on that many rows in all, and on every probe."""
+    judged = at_most_judged(np.concatenate([fold.held_out for fold in folds]), seed)
+    kept = np.concatenate([judged, *(fold.probes for fold in folds)])
+    return [fold._replace(held_out=fold.held_out[np.isin(fold.held_out, kept)]) for fold in folds]
 
 
 def _group_numbers(groups: ArrayLike, n_rows: int) -> np.ndarray:

@@ -17,6 +17,7 @@ from howsure.ibug.committee import Committee
 from howsure.ibug.folds import MIN_ROWS, make_folds
 from howsure.ibug.models import fit_copy, fresh_model, is_frozen
 from howsure.ibug.schema import Schema
+from howsure.ibug.similarity import most_similar
 from howsure.ibug.target import BoxCoxWarp, ZeroFloor, choose_warp, tame
 from howsure.inputs import Floats, Seed
 from howsure.regressor import Regressor
@@ -29,7 +30,7 @@ class IBUGRegressor(Regressor):
 
     The model is fitted once per fold. Each row is then described by its neighbours in a model that
     did not see it, and those rows' errors teach how to get from neighbours to quantiles. For a new
-    row, the folds' quantiles are averaged.
+    row, the folds' quantiles are averaged. Of a large table, about 40,000 rows' errors are used.
 
     Parameters
     ----------
@@ -135,7 +136,7 @@ class IBUGRegressor(Regressor):
         table = self._new_table(X)
         inputs.check_count(k, "k")
         inputs.check_size(tables.count_rows(table), k, "neighbours")
-        return self._committee.nearest(table, k, self._threads)
+        return most_similar(self._committee, table, k, self._threads)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,6 +13,12 @@ ROUNDING = 1e-12
 """A spread below this share of the targets' own is mere rounding, as in 0.1 + 0.2 against 0.3."""
 
 
+def least_scale(scales: Floats, eps: float, y: Floats, k: int) -> float:
+    """The smallest of the ``scales`` above ``eps``, or else the smallest that there could be."""
+    positive = scales[scales > max(eps, ROUNDING * y.std())]
+    return float(positive.min()) if len(positive) else least_possible_scale(y, k)
+
+
 def least_possible_scale(y: Floats, k: int) -> float:
     """The smallest positive sd that k of these targets can have: all equal, but one a step off."""
     steps = np.diff(np.unique(y))

@@ -290,9 +290,7 @@ class IBUGWrapper(BaseEstimator):
         return mean, scale, rows
 
     def _floor(self, scales: Floats, k: int) -> float:
-        positive = scales[scales > max(self.eps, tuning.ROUNDING * self.y_train_.std())]
-        floor = positive.min() if len(positive) else tuning.least_possible_scale(self.y_train_, k)
-        return max(float(floor), self.min_scale or 0.0)
+        return max(tuning.least_scale(scales, self.eps, self.y_train_, k), self.min_scale or 0.0)
 
     def _leaf_shares(self) -> list[Floats]:
         check_is_fitted(self)

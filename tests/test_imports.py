@@ -1,0 +1,63 @@
+"""Imports point one way, and nothing heavy is loaded before it is needed."""
+
+import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import howsure
+
+PACKAGE = Path(howsure.__file__).parent
+MODULES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
+}
+LAYERS = [
+    "inputs tables encoding batches extras",
+    "distributions cmdstan conda_forge install_stan",
+    "wrappers regressor scoring calibration",
+    "boxcox",
+    "ibug",
+    "saving saved_kinds migrations plots book datasets csv_files __init__",
+]
+LAYER = {part: height for height, parts in enumerate(LAYERS) for part in parts.split()}
+HEAVY = {"jax", "cmdstanpy", "matplotlib", "xgboost", "lightgbm", "catboost"}
+
+
+def imported_by(module):
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("howsure"):
+            for alias in node.names:
+                name = f"{node.module}.{alias.name}".removeprefix("howsure.")
+                yield name if name in MODULES else name.rpartition(".")[0]
+
+
+def test_imports_point_down_and_form_no_cycle():
+    graph = {module: set(imported_by(module)) for module in MODULES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+    for module, needs in graph.items():
+        for need in needs:
+            assert LAYER[need.split(".")[0]] <= LAYER[module.split(".")[0]], (module, need)
+
+
+@pytest.mark.parametrize(
+    ("line", "absent"),
+    [
+        ("import howsure", {"numpy", *HEAVY}),
+        ("from howsure import *; from howsure import plots, scoring, datasets", HEAVY),
+    ],
+)
+def test_importing_loads_nothing_heavy(line, absent):
+    code = f"{line}; import sys; print(*sys.modules)"
+    assert absent.isdisjoint(
+        subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    )
+
+
+def test_names_and_modules_are_found_on_first_use():
+    assert howsure.scoring.compare.__module__ == "howsure.scoring"
+    assert [getattr(howsure, name).__name__ for name in dir(howsure)] == howsure.__all__
+    assert not hasattr(howsure, "IBUG")
