@@ -555,7 +555,7 @@ assert (speed["seconds"].filter(like="exact") < 0.02).all()
 # The direct program spends thousands of gradients on each effective draw, and the library's
 # samplers spend ten at most. For each effective draw, the library's Stan program is over 50 times
 # faster than the direct one, and the grid over 2,000 times. NumPyro's time includes compiling the
-# model, which it does at every fit.
+# model, which later fits of the same shape are spared.
 #
 # The grid also scales, because the rows enter only through $b$ and RSS. Here is a whole fit beside
 # `scipy.stats.boxcox`, which finds one $\lambda$ and ignores $X$.

@@ -118,9 +118,9 @@ def test_many_amounts_or_times_with_words_are_refused_and_a_few_are_labels(patte
     assert len(Encoder(table[table.index % 30 < 3]).names) == 2
 
 
-def test_an_identifier_that_repeats_a_little_is_refused():
-    with pytest.raises(ValueError, match="'user' looks like an identifier"):
-        Encoder(pd.DataFrame({"user": [f"u{i // 3}" for i in range(600)]}))
+def test_many_codes_with_a_letter_are_labels():
+    classes = [f"{year}{letter}" for year in range(1, 9) for letter in "ABC"]
+    assert len(Encoder(pd.DataFrame({"class": 3 * classes})).names) == 23
 
 
 def test_indicators_past_the_limit_are_refused():

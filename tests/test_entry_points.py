@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder
 
 from howsure import BayesianBoxCoxLinearRegression, IBUGRegressor, IBUGWrapper, SplitConformal
 from tests.ibug.test_leaves import cat, forest, hist, lgb, xgb
@@ -119,6 +119,8 @@ def test_new_rows_in_another_form_give_the_same_answers(name, form):
 @pytest.mark.parametrize("fault", REFUSED)
 def test_new_rows_that_would_mislead_are_refused(name, fault):
     spoil, message = REFUSED[fault]
+    if "pipeline" in name and ("label" in fault or "case" in fault):
+        message = "unknown categories"  # the pipeline's own encoder judges the labels
     for call in calls(clean(name)):
         with pytest.raises(ValueError, match=message):
             call(spoil(X[NEW]))
@@ -158,3 +160,43 @@ def test_zeros_keep_the_meaning_that_they_had_in_fitting(form):
 def test_a_column_that_the_given_trees_cannot_read_is_named(make, column):
     with pytest.raises((TypeError, ValueError), match=r"text or dates: \['odd'\]"):
         IBUGRegressor(make()).fit(X[["area"]].assign(odd=column), y)
+
+
+def numbers_as_text(table):
+    return table[["age"]].astype(str).fillna("")
+
+
+def from_chur_on(table):
+    return table[["town"]] >= "Chur"
+
+
+@pytest.mark.parametrize(
+    ("steps", "table"),
+    [
+        (
+            [FunctionTransformer(numbers_as_text), OneHotEncoder()],
+            X.assign(age=(X["age"] // 10).astype("Int64").mask(X.index == 0)),
+        ),
+        ([OneHotEncoder()], pd.DataFrame({"old": (X["age"] > 20).astype(object).mask(y > 9)})),
+        ([MaxAbsScaler()], X[["area"]].clip(lower=0).astype(pd.SparseDtype(float, 0.0))),
+        ([FunctionTransformer(from_chur_on)], X.assign(town=X["town"].cat.as_ordered())),
+    ],
+    ids=["nullable", "booleans with gaps", "sparse", "ordered"],
+)
+def test_a_pipeline_sees_its_columns_as_they_were_in_fitting(steps, table):
+    model = make_pipeline(*steps, xgb()).fit(table, y)
+    ibug = IBUGWrapper().fit(model, table, y)
+    assert_allclose(ibug.predict(table), model.predict(table))
+    if "town" in table:
+        one = table[:1].assign(town=table["town"][:1].cat.remove_unused_categories())
+        assert_allclose(ibug.predict(one), model.predict(table[:1]))
+
+
+def test_polars_columns_that_pandas_lacks():
+    table = pl.DataFrame({"area": X["area"].to_numpy(), "age": X["age"].to_numpy()})
+    dated = table.with_columns(pl.col("age").cast(pl.Date))
+    nested = table.with_columns(vector=np.ones((160, 3)), pair=pl.struct("area", "age"))
+    pick = make_column_transformer(("passthrough", ["area", "age"]))
+    expected = IBUGWrapper().fit(forest().fit(table, y), table, y).pred_dist(table)
+    for model, rows in (forest(), dated), (make_pipeline(pick, forest()), nested):
+        assert_allclose(IBUGWrapper().fit(model.fit(rows, y), rows, y).pred_dist(rows), expected)

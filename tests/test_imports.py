@@ -61,3 +61,11 @@ def test_names_and_modules_are_found_on_first_use():
     assert howsure.scoring.compare.__module__ == "howsure.scoring"
     assert [getattr(howsure, name).__name__ for name in dir(howsure)] == howsure.__all__
     assert not hasattr(howsure, "IBUG")
+
+
+def test_threads_may_ask_for_names_at_once():
+    code = (
+        "import howsure, concurrent.futures as f, functools as t;"
+        "list(f.ThreadPoolExecutor(8).map(t.partial(getattr, howsure), howsure.__all__))"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from importlib.util import find_spec
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -29,12 +30,14 @@ _HOMES = {
     "load": "saving",
     "save": "saving",
 }
+_IMPORTING = RLock()  # threads that enter our subpackages by different doors would deadlock
 
 
 def __getattr__(name: str) -> Any:
     """Import each part on first use, so that Box-Cox never waits for Numba."""
     if name in _HOMES:
-        return getattr(import_module(f"howsure.{_HOMES[name]}"), name)
+        with _IMPORTING:
+            return getattr(import_module(f"howsure.{_HOMES[name]}"), name)
     if name.isidentifier() and find_spec(f"howsure.{name}"):
         return import_module(f"howsure.{name}")
     raise AttributeError(f"module 'howsure' has no attribute {name!r}")

@@ -22,7 +22,7 @@ NUMBER_OR_DATE = re.compile(
 MANY_LEVELS = 20
 # A few values such as "5 mg" are labels. Many are amounts or times: "R$ 3,50", "12 kg", "Jan 2010".
 NUMBER_WITH_MORE = re.compile(
-    rf"(?:[a-z]{{0,2}}(?={CURRENCY})|{MONTH}\W+)?(?:{NUMBER_OR_DATE.pattern})(?:\s*\D{{1,5}})?",
+    rf"(?:[a-z]{{0,2}}(?={CURRENCY})|{MONTH}\W+)?(?:{NUMBER_OR_DATE.pattern})(?:\s\D{{1,5}})?",
     re.IGNORECASE,
 )
 
@@ -145,12 +145,7 @@ def _find_levels(column: pd.Series) -> pd.Index | None:
             "Read them as numbers (see `decimal` and `thousands` in pd.read_csv), or, if they are "
             "labels, say so with .astype('category')."
         )
-    # Labels repeat. The more there are, the more rows each needs to be believed.
-    rows_each = 2 if len(levels) < 100 or kind == "categorical" else 5
-    if (
-        rows_each * len(levels) > len(column)
-        and len(levels) > min(MANY_LEVELS, len(column) - 1) > 2
-    ):
+    if 2 * len(levels) > len(column) and len(levels) > min(MANY_LEVELS, len(column) - 1) > 2:
         raise ValueError(
             f"Column {name!r} looks like an identifier: {len(levels):,} different values in "
             f"{len(column):,} rows. Drop it, or merge its levels."

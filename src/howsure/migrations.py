@@ -26,8 +26,9 @@ def _take_schema(search: Any) -> Any:
     old, schema = vars(search), object.__new__(Schema)
     schema.model_columns = vars(search.ensemble).pop("columns")
     schema.columns, schema.n_columns = old.pop("columns"), old.pop("n_columns")
-    schema.numeric = np.array([schema.columns.index(c) for c in old.pop("numeric_columns")], int)
-    schema.is_sparse, schema.keeps_polars, schema.levels = None, True, {}
+    schema.numeric = [schema.columns.index(column) for column in old.pop("numeric_columns")]
+    schema.is_bare, schema.storage, schema.needs_pandas = not search.ensemble.steps, "either", False
+    schema.levels, schema.ordered, schema.plain = {}, [], []
     return schema
 
 
@@ -44,6 +45,7 @@ def _give_regressor_a_schema(regressor: Any) -> None:
     regressor._schema, *_ = map(_take_schema, searches)
     models = [search.ensemble.trees for search in searches]
     if regressor.estimator is None and models[0].is_categorical_ is not None:
+        regressor._schema.needs_pandas = True
         # The default trees know the levels, but each has seen only those of its own fold.
         seen = [model._preprocessor.named_transformers_["encoder"].categories_ for model in models]
         for j, *levels in zip(np.flatnonzero(models[0].is_categorical_), *seen, strict=True):

@@ -84,12 +84,16 @@ def to_pandas(X: Table) -> pd.DataFrame:
         return X
     if not hasattr(X, "columns"):
         return pd.DataFrame(X, copy=False)
-    # Polars converts to pandas only with PyArrow, but to NumPy without it.
-    columns = {}
-    for column in X:
-        is_labels = str(column.dtype).startswith(("Categorical", "Enum"))
-        columns[column.name] = pd.Series(column.to_numpy(), dtype="category" if is_labels else None)
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame({column.name: _from_polars(column) for column in X}, copy=False)
+
+
+def _from_polars(column: Any) -> pd.Series:
+    """Polars converts to pandas only with PyArrow, but to NumPy without it."""
+    kind = str(column.dtype)
+    values = (column.cast(float) if kind.endswith("Int128") else column).to_numpy()
+    if values.ndim > 1:  # an array or a struct in each row
+        return pd.Series(list(values), dtype=object)
+    return pd.Series(values, dtype="category" if kind.startswith(("Categorical", "Enum")) else None)
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -116,5 +120,5 @@ def as_numbers(X: Table, positions: np.ndarray) -> Any:
     if len(positions) < X.shape[1]:
         X = X.take(positions, axis=1) if hasattr(X, "take") else X[:, positions.tolist()]
     if isinstance(X, np.ndarray):
-        return X.astype(np.float64, copy=False)
+        return np.asarray(X, dtype=np.float64)
     return to_pandas(X).to_numpy(np.float64, na_value=np.nan)

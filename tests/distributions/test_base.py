@@ -49,7 +49,7 @@ def test_extreme_points(dist):
 
 
 def test_indexing(dist):
-    for rows in (1, -1, slice(1, None), [2, 0, 0], LOC >= 0, slice(0), []):
+    for rows in (1, -1, slice(1, None), [2, 0, 0], LOC >= 0, slice(0), [], np.where(LOC >= 0), ...):
         assert_array_equal(dist[rows].mean(), np.atleast_1d(LOC[rows]))
     assert [len(one) for one in dist] == [1, 1, 1]
     assert_allclose(dist[1].cdf([8, 10]), stats.norm.cdf([-1, 0]))

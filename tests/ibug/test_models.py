@@ -13,7 +13,7 @@ from sklearn.preprocessing import TargetEncoder
 from sklearn.random_projection import GaussianRandomProjection
 
 from howsure import IBUGRegressor
-from tests.ibug.test_leaves import FRAME, MIXED, hist, xgb, y
+from tests.ibug.test_leaves import FRAME, MIXED, hist, y
 
 FOREST = ExtraTreesRegressor(3)
 ENCODE = make_column_transformer((TargetEncoder(), ["town"]), remainder="passthrough")
@@ -51,6 +51,11 @@ def test_a_frozen_step_is_left_as_it_is():
         CatBoostRegressor(iterations=20, cat_features=["town"]),
         CatBoost({"iterations": 20, "cat_features": ["town"]}),
         make_pipeline(CatBoostRegressor(iterations=20, cat_features=["town"])),
+        GridSearchCV(
+            CatBoostRegressor(iterations=20, cat_features=("town",)),
+            {"random_state": [2], "verbose": [0]},
+            cv=2,
+        ),
     ],
     ids=type,
 )
@@ -59,8 +64,3 @@ def test_catboost_prints_nothing_and_leaves_no_files(model, tmp_path, monkeypatc
     assert np.corrcoef(predictions(model, MIXED), y)[0, 1] > 0.7
     assert capfd.readouterr() == ("", "")
     assert list(tmp_path.iterdir()) == []
-
-
-def test_early_stopping_is_refused_with_the_way_out():
-    with pytest.raises(ValueError, match=r"early_stopping_rounds.*FrozenEstimator"):
-        predictions(xgb(early_stopping_rounds=3), FRAME)

@@ -24,26 +24,37 @@ def condense(every_row: Regression) -> Regression:
     first = np.floor(u.min() / width)  # so that an edge is at 0, where Yeo-Johnson has its seam
     moments, sums = _sum_by_bin(u / width - first, every_row.basis)
 
-    # Golub and Welsch: the points are the eigenvalues of "times x" among orthonormal polynomials.
-    degree = np.add.outer(np.arange(PER_BIN), np.arange(PER_BIN))
-    sizes, polynomials = np.linalg.eigh(moments[:, degree])
-    real = sizes > 1e-10 * sizes[:, -1:]  # a bin may hold fewer distinct values than points
-    polynomials *= (real / np.sqrt(np.where(real, sizes, 1)))[:, None]
-    x, rotation = np.linalg.eigh(polynomials.mT @ moments[:, degree + 1] @ polynomials)
-    to_points = (polynomials @ rotation).mT
+    x, from_powers = _gauss_rules(moments)
     points = width * (first + np.arange(N_BINS)[:, None] + (x + 1) / 2)
-    root_weight = np.vecdot(to_points, moments[:, None, :PER_BIN])
-    basis = to_points @ sums
-
-    # The part of X that varies within bins goes into rows where t is 0. They have no weight.
+    root_weight, basis = np.vecdot(from_powers, moments[:, None, :PER_BIN]), from_powers @ sums
     kept = basis.any(axis=2)
-    squares, directions = np.linalg.eigh(np.eye(rank) - basis[kept].T @ basis[kept])
     return replace(
         every_row,
         u=np.r_[np.clip(points[kept], u.min(), u.max()), np.full(rank, u[0])],
-        basis=np.vstack([basis[kept], (directions * np.sqrt(np.maximum(squares, 0))).T]),
+        basis=np.vstack([basis[kept], _remainder(basis[kept])]),
         root_weight=np.r_[root_weight[kept], np.zeros(rank)],
     )
+
+
+def _gauss_rules(moments: Floats) -> tuple[Floats, Floats]:
+    """Each bin's points, (bins, 4), and for each point a cubic, (bins, 4, powers of x).
+
+    The cubics are orthonormal over the bin's rows, and each vanishes at the other three points.
+    Golub and Welsch: those points are the eigenvalues of "times x" among orthonormal polynomials.
+    """
+    degree = np.add.outer(np.arange(PER_BIN), np.arange(PER_BIN))
+    squared_norms, cubics = np.linalg.eigh(moments[:, degree])
+    # A bin with fewer than four distinct values has fewer cubics. The others become zero.
+    exists = squared_norms > 1e-10 * squared_norms[:, -1:]
+    cubics *= (exists / np.sqrt(np.where(exists, squared_norms, 1)))[:, None]
+    points, rotation = np.linalg.eigh(cubics.mT @ moments[:, degree + 1] @ cubics)
+    return points, (cubics @ rotation).mT
+
+
+def _remainder(basis: Floats) -> Floats:
+    """(rank, rank) rows that make ``basis`` orthonormal again: what no cubic in u says of X."""
+    squares, directions = np.linalg.eigh(np.eye(basis.shape[1]) - basis.T @ basis)
+    return (directions * np.sqrt(np.maximum(squares, 0))).T
 
 
 def _sum_by_bin(position: Floats, basis: Floats) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from itertools import product
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -66,12 +67,12 @@ class Distribution(ABC):
     def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
         if isinstance(rows, slice):
             return self._take(rows)
-        index = np.atleast_1d(rows)
-        if isinstance(rows, tuple) or index.ndim > 1:
+        if isinstance(rows, Integral):  # so that a loop over the rows takes linear time
+            return self._take(np.array([range(len(self))[int(rows)]]))
+        index = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
+        if index.ndim > 1:
             raise IndexError(f"Rows take one index, but this has shape {index.shape}. Flatten it.")
-        if index.dtype == bool:
-            return self._take(np.arange(len(self))[index])
-        return self._take(index if index.size else slice(0))
+        return self._take(index)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {len(self):,} rows>"

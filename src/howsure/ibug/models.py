@@ -1,6 +1,7 @@
 """Check, copy and seed the model that ``IBUGRegressor`` is given, before any of it is fitted."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 from sklearn.base import clone
@@ -36,13 +37,15 @@ def fresh_model(estimator: Any, seed: int) -> Any:
     check_supported(trees)
     if not hasattr(trees, "fit"):
         raise TypeError("estimator cannot be refitted. Wrap a fitted model in FrozenEstimator.")
-    if getattr(trees, "early_stopping_rounds", None):
-        raise ValueError(
-            "estimator has early_stopping_rounds, but is given no rows to stop on. Set the number "
-            "of trees instead, or fit it yourself and wrap it in FrozenEstimator."
-        )
     model = _clone(estimator)
-    _settle(model, seed)
+    parts = list(_parts(model))
+    for part in parts:
+        if _is_catboost(part):
+            _settle_catboost(part, seed, _searched_settings(parts))
+        elif hasattr(part, "random_state") and part.random_state is None:
+            part.random_state = seed
+        elif isinstance(part, TargetEncoder) and _shuffles_unseeded(part):
+            part.cv = KFold(part.cv, shuffle=True, random_state=seed)
     return model
 
 
@@ -63,27 +66,34 @@ def _clone(model: Any) -> Any:
     return clone(model, safe=False)
 
 
-def _settle(part: Any, seed: int) -> None:
-    """Keep every step, splitter and candidate in ``part`` off global state and off the disk."""
-    if isinstance(part, dict | list | tuple):
-        for item in part.values() if isinstance(part, dict) else part:
-            _settle(item, seed)
-    elif _is_catboost(part):
-        defaults: list[tuple[str, Any, list[str]]] = [
-            ("random_seed", seed, ["random_state"]),
-            ("allow_writing_files", False, ["train_dir"]),
-            ("silent", True, ["verbose", "logging_level", "metric_period"]),
-        ]
-        for name, value, relatives in defaults:
-            if part.get_params().keys().isdisjoint([name, *relatives]):
-                part.set_params(**{name: value})
-    elif not isinstance(part, type | FrozenEstimator):
-        if getattr(part, "random_state", seed) is None:
-            part.random_state = seed
-        elif isinstance(part, TargetEncoder) and _shuffles_unseeded(part):
-            part.cv = KFold(part.cv, shuffle=True, random_state=seed)
-        if hasattr(part, "get_params"):
-            _settle(part.get_params(deep=False), seed)
+def _parts(value: Any) -> Iterator[Any]:
+    """Every step, splitter, candidate and setting in a model, but for what is frozen."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _parts(item)
+    elif not isinstance(value, type | FrozenEstimator):
+        yield value
+        if hasattr(value, "get_params"):
+            yield from _parts(value.get_params(deep=False))
+
+
+def _searched_settings(parts: list[Any]) -> set[str]:
+    """The names of the settings that any search among the ``parts`` will set."""
+    spaces = (getattr(p, kind, []) for p in parts for kind in ("param_grid", "param_distributions"))
+    grids = (grid for space in spaces for grid in ([space] if isinstance(space, dict) else space))
+    return {name.rpartition("__")[2] for grid in grids for name in grid}
+
+
+def _settle_catboost(model: Any, seed: int, searched: set[str]) -> None:
+    """Seed it, and keep it quiet and off the disk. It refuses two names for one setting."""
+    defaults: list[tuple[str, Any, list[str]]] = [
+        ("random_seed", seed, ["random_state"]),
+        ("allow_writing_files", False, ["train_dir"]),
+        ("silent", True, ["verbose", "logging_level", "metric_period"]),
+    ]
+    for name, value, relatives in defaults:
+        if searched.union(model.get_params()).isdisjoint([name, *relatives]):
+            model.set_params(**{name: value})
 
 
 def _shuffles_unseeded(encoder: TargetEncoder) -> bool:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from howsure import tables
 from howsure.encoding import plain_numbers, with_levels
-from howsure.inputs import check_size
+from howsure.inputs import as_vector, check_size
 from howsure.tables import Table
 from howsure.wrappers import unwrap
 
@@ -20,6 +20,7 @@ class Schema:
 
     The tree libraries go by the form of a table. Some read a category's code in place of its value,
     and XGBoost takes the zeros of a sparse matrix as missing. Another form would mislead them.
+    A pipeline has its own ideas of types and spellings, so for one only categories are restored.
     """
 
     def __init__(self, model: Any, X: Table, fitted: bool = True) -> None:
@@ -27,16 +28,33 @@ class Schema:
         self.model_columns = _fitted_columns(steps[0] if steps else trees)
         self.columns = _in_model_order(tables.column_names(X), self.model_columns, "X")
         X = tables.as_table(tables.align_columns(X, self.columns))
-        self.n_columns = X.shape[1]
-        self.is_sparse: bool | None = sparse.issparse(X)  # None: a saved model does not say
-        # A pipeline may need Polars. The libraries do not, and its labels crash some of them.
-        self.keeps_polars = bool(steps) and not isinstance(X, pd.DataFrame)
-        self.numeric = tables.numeric_positions(X)
-        dtypes = tables.to_pandas(X).dtypes if self.columns else []
-        self.levels = {j: d.categories for j, d in enumerate(dtypes) if d == "category"}
+        self.n_columns, self.is_bare = X.shape[1], not steps
+        self.storage = "sparse" if sparse.issparse(X) else "dense"
+
+        # All by position.
+        self.numeric = tables.numeric_positions(X).tolist()
+        dtypes = dict(enumerate(tables.to_pandas(X).dtypes if self.columns else []))
+        self.levels = {j: kind.categories for j, kind in dtypes.items() if kind == "category"}
+        self.ordered = [j for j in self.levels if dtypes[j].ordered]
+        self.plain = [j for j in self.numeric if not dtypes or _is_plain(dtypes[j])]
+        # Polars labels crash some of the libraries, but a pipeline may need Polars.
+        self.needs_pandas = bool(self.levels) and (self.is_bare or isinstance(X, pd.DataFrame))
 
     def conform(self, X: Table, name: str = "X") -> Table:
         """``X`` in that form, or an error that names the column."""
+        X = self._pick_columns(X, name)
+        if not _is_plain(getattr(X, "dtype", None)):
+            frame = self._restore_types(tables.to_pandas(X), name)  # which checks them, too
+            X = frame if self.needs_pandas or isinstance(X, pd.DataFrame) else X
+        if self.storage == "sparse" and not sparse.issparse(X):
+            return sparse.csr_matrix(tables.as_numbers(X, np.arange(self.n_columns)))
+        if self.storage == "dense" and sparse.issparse(X):
+            way_out = "The model was fitted on a dense table, so pass fewer rows."
+            check_size(X.shape[0], X.shape[1], "columns", way_out)
+            return X.toarray()
+        return X
+
+    def _pick_columns(self, X: Table, name: str) -> Table:
         names = tables.column_names(X, name)
         columns = self.columns or _in_model_order(names, self.model_columns, name)
         X = tables.as_table(tables.align_columns(X, columns, name), name)
@@ -49,34 +67,31 @@ class Schema:
                 f"{name} must be a DataFrame with the columns {self.columns}, because some of "
                 "them held categories in fitting."
             )
-        if not hasattr(X, "dtype") or X.dtype.kind not in "biuf":
-            frame = self._conform_columns(tables.to_pandas(X), name)
-            if isinstance(X, pd.DataFrame) or (names and not self.keeps_polars):
-                X = frame
-        if self.is_sparse in (None, sparse.issparse(X)):
-            return X
-        if self.is_sparse:
-            return sparse.csr_matrix(tables.as_numbers(X, self.numeric))
-        way_out = "The model was fitted on a dense table, so pass fewer rows."
-        check_size(X.shape[0], X.shape[1], "columns", way_out)
-        return X.toarray()
+        return X
 
-    def _conform_columns(self, X: pd.DataFrame, name: str) -> pd.DataFrame:
-        dtypes = X.dtypes.tolist()
-        changed: dict[int, Any] = {
-            j: plain_numbers(X.iloc[:, j], f"Column {X.columns[j]!r} of {name}")
-            for j in self.numeric
-            if not isinstance(dtypes[j], np.dtype) or dtypes[j].kind not in "biuf"
-        }
+    def _restore_types(self, X: pd.DataFrame, name: str) -> pd.DataFrame:
+        dtypes, plain = X.dtypes.tolist(), set(self.plain if self.is_bare else [])
+        restored: dict[int, Any] = {}
+        for j in (j for j in self.numeric if not _is_plain(dtypes[j])):
+            if j in plain or dtypes[j] == "category":
+                restored[j] = plain_numbers(X.iloc[:, j], f"Column {X.columns[j]!r} of {name}")
+            elif not tables.is_numeric(X.iloc[:, j]):
+                as_vector(X.iloc[:, j], f"Column {X.columns[j]!r} of {name}")
         for j, levels in self.levels.items():
             if dtypes[j] != "category" or not dtypes[j].categories.equals(levels):
-                changed[j] = labels = with_levels(X.iloc[:, j], levels)
-                _refuse_respelt(labels.categories[len(levels) :], levels, X.columns[j], name)
-        if changed:
-            X = X.copy(deep=False)
-        for j, values in changed.items():
+                labels = with_levels(X.iloc[:, j], levels)
+                if self.is_bare:
+                    _refuse_respelt(labels.categories[len(levels) :], levels, X.columns[j], name)
+                restored[j] = labels.as_ordered() if j in self.ordered else labels
+        X = X.copy(deep=False) if restored else X
+        for j, values in restored.items():
             X.isetitem(j, values)
         return X
+
+
+def _is_plain(dtype: object) -> bool:
+    """Whether this is one of NumPy's own types of number, which every library reads alike."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _refuse_respelt(new: pd.Index, levels: pd.Index, column: Hashable, name: str) -> None:
