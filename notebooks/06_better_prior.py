@@ -566,12 +566,12 @@ names = {"fit_s": "whole fit (ms)", "scipy_s": "scipy.stats.boxcox (ms)"}
 (1000 * scaling[list(names)]).round(1).rename(columns=names)
 
 # %% tags=["remove-cell"]
-assert scaling.loc[(1_000_000, 20), "fit_s"] < 3
-assert (scaling["time_ratio"] < 5).all()
+assert scaling.loc[(1_000_000, 20), "fit_s"] < 1
+assert (scaling["time_ratio"] < 1.5).all()
 
 # %% [markdown]
-# In these runs the posterior takes at most a few times as long as SciPy's single number, and a million
-# rows need seconds or less. The real price is flexibility. The integral needed normal noise
+# In these runs the posterior takes about as long as SciPy's single number, or less, and a million
+# rows need under a second. The real price is flexibility. The integral needed normal noise
 # of one size and a normal prior on the coefficients. Ask for heavy-tailed noise, say, and you are
 # back to a sampler, though the working scale will still serve you there.
 #

@@ -20,7 +20,7 @@ from howsure.inputs import Floats
 
 CAP = 8.0
 """For ``mean`` and ``std``, y is capped this many spreads from its median on the log scale."""
-BATCH = 2**15  # rows x points x nodes
+BATCH = 2**16  # rows x points x nodes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,7 +97,8 @@ class BoxCoxPredictive(Distribution):
             with np.errstate(all="ignore"):
                 return work(Mixture(self.nodes, self.features[rows]), rows)
 
-        size = BATCH // (max(points_per_row, 1) * self.nodes.weight.size)
+        # A mixture's own arrays are as large as those of two points.
+        size = BATCH // (max(points_per_row, 2) * self.nodes.weight.size)
         return np.concatenate(map_batches(run, len(self), size))
 
     def _by_points(self, work: Callable[[Mixture, Floats], Floats], points: Floats) -> Floats:
