@@ -36,7 +36,10 @@ TREES = {
     "catboost": lambda: cat(cat_features=LABELS),
     "histogram": hist,
     "pipeline": lambda: make_pipeline(
-        make_column_transformer((OneHotEncoder(), LABELS), remainder="passthrough"), forest()
+        make_column_transformer(
+            (OneHotEncoder(sparse_output=False), LABELS), remainder="passthrough"
+        ),
+        forest(),
     ),
 }
 BY_TREES = [f"{kind} {name}" for kind in ("wrapper", "crossed", "frozen") for name in TREES]

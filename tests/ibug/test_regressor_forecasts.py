@@ -159,6 +159,16 @@ def test_splitters(cv, n_held_out):
     assert regret(dist, "normal", y) < 1.1
 
 
+@pytest.mark.parametrize("validate", [False, True])
+def test_a_sample_of_the_held_out_rows_is_enough(validate, monkeypatch):
+    monkeypatch.setattr("howsure.ibug.folds.MAX_JUDGED", 300)
+    y, n = simulate("normal"), N // 2 if validate else N
+    held = {"X_val": X[n:N], "y_val": y[n:N]} if validate else {}
+    dist = regressor().fit(X[:n], y[:n], **held).predict_distribution(X[N:])
+    assert_calibrated(dist, y[N:], 300)
+    assert regret(dist, "normal", y) < 1.1
+
+
 def test_new_groups_are_covered_only_if_groups_are_given():
     rng = np.random.default_rng(0)
     groups = np.arange(8 * N) // 8
