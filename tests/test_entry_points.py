@@ -203,3 +203,9 @@ def test_polars_columns_that_pandas_lacks():
     expected = IBUGWrapper().fit(forest().fit(table, y), table, y).pred_dist(table)
     for model, rows in (forest(), dated), (make_pipeline(pick, forest()), nested):
         assert_allclose(IBUGWrapper().fit(model.fit(rows, y), rows, y).pred_dist(rows), expected)
+
+
+def test_a_column_may_be_named_dtype():
+    named = X.rename(columns={"age": "dtype"})
+    found = fit("default", named[TRAIN], y[TRAIN]).predict(named[NEW])
+    assert_allclose(found, clean("default").predict(X[NEW]))

@@ -224,3 +224,9 @@ def test_a_search_finds_the_true_transform_and_can_be_scored():
 def test_bad_input_is_refused(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
+
+
+@pytest.mark.parametrize("score", [scoring.interval_score, scoring.coverage])
+def test_a_list_is_no_level(score):
+    with pytest.raises(ValueError, match="level must be one number"):
+        score(([0], [1]), [0.5], [0.9])

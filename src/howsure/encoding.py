@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from howsure.inputs import Floats, as_vector, check_size, refuse_rows
-from howsure.tables import Table, align_columns, column_names, is_numeric, to_pandas
+from howsure.tables import Table, align_columns, column_names, is_numeric, is_plain, to_pandas
 
 CURRENCY = r"[$¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|kr"
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -90,7 +90,7 @@ class Encoder:
 def plain_numbers(column: pd.Series, name: str) -> np.ndarray:
     """The column in a NumPy type. Integers stay so, as CatBoost may take them for labels."""
     values = np.asarray(column.infer_objects())
-    return values if values.dtype.kind in "biuf" else as_vector(column, name)
+    return values if is_plain(values.dtype) else as_vector(column, name)
 
 
 def with_levels(column: pd.Series, levels: pd.Index) -> pd.Categorical:

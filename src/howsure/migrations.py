@@ -26,9 +26,10 @@ def _take_schema(search: Any) -> Any:
     old, schema = vars(search), object.__new__(Schema)
     schema.model_columns = vars(search.ensemble).pop("columns")
     schema.columns, schema.n_columns = old.pop("columns"), old.pop("n_columns")
-    schema.numeric = [schema.columns.index(column) for column in old.pop("numeric_columns")]
+    schema.numeric, schema.plain = np.zeros((2, schema.n_columns), bool)
+    schema.numeric[[schema.columns.index(column) for column in old.pop("numeric_columns")]] = True
     schema.is_bare, schema.storage, schema.needs_pandas = not search.ensemble.steps, "either", False
-    schema.levels, schema.ordered, schema.plain = {}, [], []
+    schema.levels, schema.ordered = {}, []
     return schema
 
 

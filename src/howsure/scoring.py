@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from howsure.batches import batches
 from howsure.distributions import Distribution, Parametric
 from howsure.distributions.base import check_distribution
-from howsure.inputs import Floats, as_level, as_target, as_vector, refuse_rows
+from howsure.inputs import Floats, as_levels, as_target, as_vector, refuse_rows
 from howsure.tables import Table
 from howsure.wrappers import predict_distribution
 
@@ -171,7 +171,8 @@ def _outcomes(dist: Distribution, y: ArrayLike) -> Floats:
 
 
 def _bounds(forecast: Forecast, level: float) -> tuple[Floats, Floats]:
-    as_level(level)
+    if as_levels(level).ndim:  # the scores do arithmetic on it, so not even a list of one
+        raise ValueError(f"level must be one number, got {level!r}. Ask for each in turn.")
     if isinstance(forecast, Distribution):
         return forecast.interval(level)
     if len(forecast) != 2:

@@ -1,5 +1,6 @@
 """Reach into a table of any kind: an array, a sparse matrix, or a pandas or Polars DataFrame."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -62,7 +63,7 @@ def column_names(X: Table, name: str = "X") -> list[Hashable] | None:
         return None
     names = list(X.columns)
     if len(set(names)) < len(names):
-        twice = max(names, key=names.count)
+        twice = Counter(names).most_common(1)[0][0]
         raise ValueError(f"{name} has two columns named {twice!r}. Rename or drop one.")
     return names
 
@@ -96,6 +97,11 @@ def _from_polars(column: Any) -> pd.Series:
     return pd.Series(values, dtype="category" if kind.startswith(("Categorical", "Enum")) else None)
 
 
+def is_plain(dtype: object) -> bool:
+    """Whether this is one of NumPy's own types of number, which every library reads alike."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def is_numeric(column: pd.Series) -> bool:
     """Whether a column holds numbers or booleans, even as Python objects. Categories do not."""
     if column.dtype.kind in "biuf":
@@ -106,7 +112,7 @@ def is_numeric(column: pd.Series) -> bool:
 
 def numeric_positions(X: Table) -> np.ndarray:
     """Where the numeric columns are."""
-    if hasattr(X, "dtype") and X.dtype.kind in "biuf":
+    if is_plain(getattr(X, "dtype", None)):
         return np.arange(X.shape[1])
     return np.flatnonzero([is_numeric(column) for _, column in to_pandas(X).items()])
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from howsure import tables
 from howsure.encoding import plain_numbers, with_levels
 from howsure.inputs import as_vector, check_size
-from howsure.tables import Table
+from howsure.tables import Table, is_plain
 from howsure.wrappers import unwrap
 
 
@@ -31,19 +31,21 @@ class Schema:
         self.n_columns, self.is_bare = X.shape[1], not steps
         self.storage = "sparse" if sparse.issparse(X) else "dense"
 
-        # All by position.
-        self.numeric = tables.numeric_positions(X).tolist()
-        dtypes = dict(enumerate(tables.to_pandas(X).dtypes if self.columns else []))
+        # All by position. Masks, because a sparse matrix may have millions of columns.
+        frame = tables.to_pandas(X) if self.columns else X
+        dtypes = dict(enumerate(frame.dtypes if self.columns else []))
+        self.numeric = np.zeros(self.n_columns, bool)
+        self.numeric[tables.numeric_positions(frame)] = True
         self.levels = {j: kind.categories for j, kind in dtypes.items() if kind == "category"}
         self.ordered = [j for j in self.levels if dtypes[j].ordered]
-        self.plain = [j for j in self.numeric if not dtypes or _is_plain(dtypes[j])]
+        self.plain = np.array(list(map(is_plain, dtypes.values()))) if dtypes else self.numeric
         # Polars labels crash some of the libraries, but a pipeline may need Polars.
         self.needs_pandas = bool(self.levels) and (self.is_bare or isinstance(X, pd.DataFrame))
 
     def conform(self, X: Table, name: str = "X") -> Table:
         """``X`` in that form, or an error that names the column."""
         X = self._pick_columns(X, name)
-        if not _is_plain(getattr(X, "dtype", None)):
+        if not is_plain(getattr(X, "dtype", None)):
             frame = self._restore_types(tables.to_pandas(X), name)  # which checks them, too
             X = frame if self.needs_pandas or isinstance(X, pd.DataFrame) else X
         if self.storage == "sparse" and not sparse.issparse(X):
@@ -70,10 +72,10 @@ class Schema:
         return X
 
     def _restore_types(self, X: pd.DataFrame, name: str) -> pd.DataFrame:
-        dtypes, plain = X.dtypes.tolist(), set(self.plain if self.is_bare else [])
+        dtypes = X.dtypes.tolist()
         restored: dict[int, Any] = {}
-        for j in (j for j in self.numeric if not _is_plain(dtypes[j])):
-            if j in plain or dtypes[j] == "category":
+        for j in (j for j in np.flatnonzero(self.numeric).tolist() if not is_plain(dtypes[j])):
+            if (self.is_bare and self.plain[j]) or dtypes[j] == "category":
                 restored[j] = plain_numbers(X.iloc[:, j], f"Column {X.columns[j]!r} of {name}")
             elif not tables.is_numeric(X.iloc[:, j]):
                 as_vector(X.iloc[:, j], f"Column {X.columns[j]!r} of {name}")
@@ -87,11 +89,6 @@ class Schema:
         for j, values in restored.items():
             X.isetitem(j, values)
         return X
-
-
-def _is_plain(dtype: object) -> bool:
-    """Whether this is one of NumPy's own types of number, which every library reads alike."""
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _refuse_respelt(new: pd.Index, levels: pd.Index, column: Hashable, name: str) -> None:
