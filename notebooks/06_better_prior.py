@@ -537,8 +537,8 @@ assert np.ptp([batch.mean() for batch in batches]) > 0.1
 speed = book.benchmark("boxcox_poisson").set_index("method")
 columns = {
     "seconds": "seconds",
-    "ess_per_s": "ESS per second",
-    "gradients_per_ess": "gradients per ESS",
+    "ess_per_s": "ESS/s",
+    "gradients_per_ess": "gradients/ESS",
     "divergences": "divergences",
 }
 shown = speed[list(columns)].round({"seconds": 3, "ess_per_s": 0, "gradients_per_ess": 1})

@@ -422,17 +422,17 @@ assert (mean_loss.idxmax() == "descending").all()
 forty = losses[losses["trees"] == 40].groupby("order")
 risks = pd.DataFrame(
     {
-        "median rise in NLL": forty["NLL"].median(),
-        "largest rise in NLL": forty["NLL"].max(),
+        "median NLL rise": forty["NLL"].median(),
+        "largest": forty["NLL"].max(),
         "worst miss (σ)": forty["worst"].max(),
-        "worst with all trees (σ)": forty["full worst"].max(),
+        "with all trees": forty["full worst"].max(),
     }
 )
 risks.loc[orders].round(1) + 0
 
 # %% tags=["remove-cell"]
-assert (risks["median rise in NLL"][["ascending", "random"]].abs() < 0.3).all()
-assert risks["largest rise in NLL"][["ascending", "random"]].max() > 1
+assert (risks["median NLL rise"][["ascending", "random"]].abs() < 0.3).all()
+assert risks["largest"][["ascending", "random"]].max() > 1
 assert risks["worst miss (σ)"][["ascending", "random"]].max() > 50
 assert 10 < losses["full worst"].max() < 35
 
@@ -497,7 +497,7 @@ columns = {
     "ibug_ms_per_row": "ibug (ms)",
     "our_ms_per_row": "howsure (ms)",
     "predict_ratio": "speed-up",
-    "tuned_ratio": "speed-up in tuning",
+    "tuned_ratio": "in tuning",
 }
 shown = one_core[list(columns)].round({"ibug_ms_per_row": 2, "our_ms_per_row": 3})
 shown[["predict_ratio", "tuned_ratio"]] = (
